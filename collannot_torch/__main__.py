@@ -1,0 +1,3 @@
+from collannot_torch.cli import main
+
+main()

@@ -1,0 +1,23 @@
+"""The `collannot` command. Each module here is one thin command, and imports torch only when it runs."""
+
+import sys
+
+import typer
+
+from collannot_torch.cli.console import say
+from collannot_torch.errors import CollannotError
+
+app = typer.Typer(
+    help="Describe music in words that are chosen together.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    try:
+        app()
+    except (CollannotError, OSError) as error:
+        say(f"error: {error}", style="red")
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""Waveforms to streams of features: batched, differentiable modules."""

@@ -1,0 +1,13 @@
+"""Which features a model works on. Importable without torch."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+FeatureSet = Literal["duan", "sordo", "texture", "musicnn"]
+
+
+@dataclass(frozen=True)
+class FeatureSettings:
+    sets: tuple[FeatureSet, ...]
+    section_seconds: float = 240.0
+    """A song is analysed in sections of this length. Its last or only section may be up to half as long again."""
