@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from collannot_torch.cli.console import say
+from collannot_torch.console import say
 from collannot_torch.errors import CollannotError
 
 app = typer.Typer(

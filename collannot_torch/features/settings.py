@@ -3,6 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
+SAMPLE_RATE = 16_000
+"""Above 8 kHz, collections differ by codec more than by music, and a model would learn that."""
+
+FACTS = ("bpm", "beat_times", "key_scores")
+"""Streams that are reported to the user as they are."""
+
 FeatureSet = Literal["duan", "sordo", "texture", "musicnn"]
 
 

@@ -1,0 +1,1 @@
+"""One module per topic. Each has `run(bench)`, which times us and a peer side by side and yields rows."""

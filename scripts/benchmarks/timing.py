@@ -1,0 +1,56 @@
+"""What every benchmark is given and gives back."""
+
+import os
+import subprocess
+import time
+import venv
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from collannot_torch.folders import cache_folder
+
+
+@dataclass(frozen=True)
+class Bench:
+    data: Path
+    """The folder of research data sets."""
+    songs: list[Path]
+    """Full-length songs, in several codecs."""
+    clips: list[Path]
+    """Stereo mp3 files of 30 s."""
+    scratch: Path
+    """An empty folder."""
+    cores: int
+    """The process and its children are confined to this many cores, and both sides may use them all."""
+
+
+@dataclass(frozen=True)
+class Row:
+    work: str
+    peer: str
+    seconds: float
+    peer_seconds: float
+    note: str = ""
+
+
+def best_time(work: Callable[[], object], repeats: int = 3) -> float:
+    """The shortest of several wall-clock times, which leaves out warming up and other programs' noise."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def peer_python(name: str, *installs: list[str]) -> Path:
+    """The interpreter of an environment for a peer that cannot share ours. Each list is one `pip install`."""
+    folder = cache_folder() / "peers" / name
+    python = folder / ("Scripts" if os.name == "nt" else "bin") / "python"
+    if not (folder / "ready").exists():
+        venv.create(folder, with_pip=True, clear=True)
+        for arguments in installs:
+            subprocess.run([python, "-m", "pip", "install", "--quiet", *arguments], check=True)
+        (folder / "ready").touch()
+    return python
