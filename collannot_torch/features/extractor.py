@@ -1,0 +1,56 @@
+"""From waveforms to every stream that a model's settings ask for."""
+
+import torch
+from torch import Tensor, nn
+
+from collannot_torch.features.beats import BeatTracker
+from collannot_torch.features.loudness import normalise_loudness
+from collannot_torch.features.settings import FeatureSet, FeatureSettings
+from collannot_torch.streams import Steps, Streams
+
+
+def build_set(name: FeatureSet) -> nn.Module:
+    """Only the sets in use are imported, which keeps the start of a command short."""
+    match name:
+        case "duan":
+            from collannot_torch.features.duan import BeatVectors
+
+            return BeatVectors()
+        case "sordo":
+            from collannot_torch.features.sordo import SordoDescriptors
+
+            return SordoDescriptors()
+        case "texture":
+            from collannot_torch.features.texture import Texture
+
+            return Texture()
+        case "musicnn":
+            from collannot_torch.features.musicnn import MusicnnFeatures
+
+            return MusicnnFeatures()
+
+
+class FeatureExtractor(nn.Module):
+    """Brings each row to one loudness, tracks its beats once, and runs the feature sets on it."""
+
+    def __init__(self, settings: FeatureSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.tracker = BeatTracker()
+        self.sets = nn.ModuleDict({name: build_set(name) for name in settings.sets})
+
+    def forward(self, waveforms: Tensor, lengths: Tensor | None = None, long_song: bool = False) -> Streams:
+        """The streams of `(batch, samples)` at `SAMPLE_RATE`, with `bpm` and `beat_times` always among them.
+
+        `lengths` counts each row's own samples; what follows them may hold any finite values.
+        `long_song` says that the rows are sections of longer songs, of which musicnn needs fewer patches.
+        """
+        if lengths is None:
+            lengths = torch.full(waveforms.shape[:1], waveforms.shape[1], device=waveforms.device)
+        waveforms = normalise_loudness(waveforms, lengths)
+        pulse = self.tracker(waveforms, lengths)
+        extras = {"duan": (pulse,), "sordo": (pulse,), "texture": (), "musicnn": (long_song,)}
+        streams = {"bpm": Steps.single(pulse.bpm[:, None]), "beat_times": pulse.times}
+        for name, features in self.sets.items():
+            streams |= features(waveforms, lengths, *extras[name])
+        return streams
