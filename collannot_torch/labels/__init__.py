@@ -1,0 +1,18 @@
+"""What people have said about songs: label tables, vocabularies, splits and correlations. Needs no torch."""
+
+from collannot_torch.labels.correlation import normalised_mutual_information, select_pairs
+from collannot_torch.labels.given import read_given
+from collannot_torch.labels.reading import read_labels
+from collannot_torch.labels.splits import group_folds
+from collannot_torch.labels.table import LabelTable
+from collannot_torch.labels.vocabulary_files import load_vocabulary
+
+__all__ = [
+    "LabelTable",
+    "group_folds",
+    "load_vocabulary",
+    "normalised_mutual_information",
+    "read_given",
+    "read_labels",
+    "select_pairs",
+]
