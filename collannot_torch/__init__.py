@@ -5,16 +5,29 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from collannot_torch.errors import CollannotError
-    from collannot_torch.inference import MeanField, Potentials
+    from collannot_torch.inference import CRF, Decoder, Evidence, MeanField, Potentials
     from collannot_torch.tagger import Tagger
     from collannot_torch.vocabulary import Category, Vocabulary
 
-__all__ = ["Category", "CollannotError", "MeanField", "Potentials", "Tagger", "Vocabulary"]
+__all__ = [
+    "CRF",
+    "Category",
+    "CollannotError",
+    "Decoder",
+    "Evidence",
+    "MeanField",
+    "Potentials",
+    "Tagger",
+    "Vocabulary",
+]
 
 # Imported on first use, so that commands which need no torch do not wait for it.
 _HOMES = {
+    "CRF": "inference",
     "Category": "vocabulary",
     "CollannotError": "errors",
+    "Decoder": "inference",
+    "Evidence": "inference",
     "MeanField": "inference",
     "Potentials": "inference",
     "Tagger": "tagger",
