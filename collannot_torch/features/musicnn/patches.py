@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from collannot_torch.features.loudness import TARGET_RMS
 from collannot_torch.features.musicnn.log_mel import HOP, PATCH_FRAMES, PATCH_SAMPLES, MelPower, compress
 from collannot_torch.features.musicnn.pretrained import load_musicnn
 from collannot_torch.streams import Steps, Streams
@@ -10,7 +11,8 @@ from collannot_torch.streams import Steps, Streams
 SPACING = PATCH_FRAMES * HOP
 LONG_SONG_SPACING = 3 * SPACING
 
-GAINS_DB = {"msd": 0.0, "mtt": 0.0}
+TRAINING_RMS = {"msd": 0.2, "mtt": 0.115}
+"""The level at which music like each network's training data has the mean that its input batch norm recorded."""
 
 
 def cut_patches(waveforms: Tensor, lengths: Tensor, spacing: int) -> Steps:
@@ -37,14 +39,15 @@ class MusicnnFeatures(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.mel_power = MelPower()
-        self.networks = nn.ModuleDict({name: load_musicnn(name) for name in GAINS_DB}).requires_grad_(False)
+        self.networks = nn.ModuleDict({name: load_musicnn(name) for name in TRAINING_RMS}).requires_grad_(False)
 
     def forward(self, waveforms: Tensor, lengths: Tensor, long_song: bool = False) -> Streams:
         """`waveforms` `(batch, samples)` are at the loudness that `normalise_loudness` gives."""
         patches = cut_patches(waveforms, lengths, LONG_SONG_SPACING if long_song else SPACING)
         power = self.mel_power(patches.values.flatten(0, 1))
-        return {
-            f"{name}_{layer}": Steps(values.unflatten(0, patches.values.shape[:2]), patches.lengths)
-            for name, network in self.networks.items()
-            for layer, values in network(compress(power * 10 ** (GAINS_DB[name] / 10)))._asdict().items()
-        }
+        streams = {}
+        for name, network in self.networks.items():
+            outputs = network(compress(power * (TRAINING_RMS[name] / TARGET_RMS) ** 2))
+            for layer, values in outputs._asdict().items():
+                streams[f"{name}_{layer}"] = Steps(values.unflatten(0, (len(waveforms), -1)), patches.lengths)
+        return streams
