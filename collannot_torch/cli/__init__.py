@@ -4,6 +4,8 @@ import sys
 
 import typer
 
+from collannot_torch.cli.tag import tag
+from collannot_torch.cli.timeline import timeline
 from collannot_torch.console import say
 from collannot_torch.errors import CollannotError
 
@@ -13,6 +15,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(tag)
+app.command()(timeline)
 
 
 def main() -> None:

@@ -1,0 +1,102 @@
+"""Results as text: a table for people, JSON lines for programs, CSV for spreadsheets."""
+
+import csv
+import io
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from collannot_torch.annotation import Annotation
+from collannot_torch.console import printable
+from collannot_torch.spreadsheet import safe_cell
+from collannot_torch.vocabulary import Vocabulary
+
+
+class Format(StrEnum):
+    table = "table"
+    jsonl = "jsonl"
+    csv = "csv"
+
+
+FormatOption = Annotated[
+    Format | None, typer.Option("--format", help="A table, unless the output file's ending names another format.")
+]
+
+
+def render(
+    annotations: Iterable[Annotation], format: Format, vocabulary: Vocabulary, facts: Sequence[str]
+) -> Iterator[str]:
+    """One record for each annotation. `facts` are the keys that CSV has columns for, before labels and scores."""
+    match format:
+        case Format.table:
+            return map(_paragraph, annotations)
+        case Format.jsonl:
+            return json_lines(annotations)
+        case Format.csv:
+            header = [*facts, *(category.name for category in vocabulary.categories), *vocabulary.names, "error"]
+            return csv_lines(header, (_cells(annotation, vocabulary, facts) for annotation in annotations))
+
+
+def json_lines(records: Iterable[Mapping[str, Any]]) -> Iterator[str]:
+    return map(json.dumps, records)
+
+
+def csv_lines(header: Sequence[str], rows: Iterable[Iterable[object]]) -> Iterator[str]:
+    yield _csv_line(header)
+    yield from map(_csv_line, rows)
+
+
+def one_line(text: str) -> str:
+    return printable(text).replace("\n", "\\n")
+
+
+def clock(seconds: float) -> str:
+    hours, rest = divmod(round(seconds), 3600)
+    return f"{hours}:{rest // 60:02}:{rest % 60:02}" if hours else f"{rest // 60}:{rest % 60:02}"
+
+
+def _csv_line(cells: Iterable[object]) -> str:
+    line = io.StringIO()
+    csv.writer(line).writerow(safe_cell(cell) if isinstance(cell, str) else cell for cell in cells)
+    return line.getvalue().removesuffix("\r\n")
+
+
+def _cells(annotation: Mapping[str, Any], vocabulary: Vocabulary, facts: Sequence[str]) -> list[object]:
+    values = (annotation.get(fact) for fact in facts)
+    cells = [";".join(map(str, value)) if isinstance(value, list) else value for value in values]
+    if "error" in annotation:
+        return [*cells, *[None] * (len(vocabulary.categories) + len(vocabulary)), annotation["error"]]
+    labels = (";".join(annotation["labels"][category.name]) or "-" for category in vocabulary.categories)
+    return [*cells, *labels, *(annotation["scores"][category][label] for category, label in vocabulary.labels), None]
+
+
+def _paragraph(annotation: Annotation) -> str:
+    """The song and its facts, then a row for each category. Rows do not depend on other songs, so they can stream."""
+    if "error" in annotation:
+        rows = {"error": annotation["error"]}
+    else:
+        rows = {
+            category: ", ".join(f"{label} {annotation['scores'][category][label]:.0%}" for label in labels) or "-"
+            for category, labels in annotation["labels"].items()
+        }
+    if "beats" in annotation:
+        rows["beats at"] = " ".join(f"{time:.2f}" for time in annotation["beats"])
+    width = max(map(len, rows), default=0)
+    lines = [_heading(annotation), *(f"  {name:{width}}  {text}" for name, text in rows.items())]
+    return "".join(f"{one_line(line)}\n" for line in lines)
+
+
+def _heading(annotation: Annotation) -> str:
+    if "start" in annotation:
+        name, facts = f"{clock(annotation['start'])} to {clock(annotation['end'])}", []
+    else:
+        name = annotation["path"] if "path" in annotation else annotation["id"]
+        facts = [clock(annotation["duration"])] if "duration" in annotation else []
+    if annotation.get("bpm"):
+        facts.append(f"{annotation['bpm']:.0f} BPM")
+    if "key" in annotation:
+        facts.append(annotation["key"])
+    return f"{name}  ({', '.join(facts)})" if facts else name
