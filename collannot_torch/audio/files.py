@@ -1,0 +1,75 @@
+"""Finding and opening audio files."""
+
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from io import BufferedReader
+from pathlib import Path
+
+from collannot_torch.errors import AudioError
+
+ENDINGS = (
+    *(".aac", ".ac3", ".aif", ".aifc", ".aiff", ".alac", ".amr", ".ape", ".au", ".caf", ".dff", ".dsf", ".dts"),
+    *(".flac", ".m4a", ".m4b", ".mka", ".mp2", ".mp3", ".mp4", ".mpc", ".oga", ".ogg", ".opus", ".shn", ".spx"),
+    *(".tak", ".tta", ".w64", ".wav", ".webm", ".wma", ".wv"),
+)
+
+SYSTEM_FOLDERS = {"$RECYCLE.BIN", ".AppleDouble", ".Trashes", "@eaDir", "System Volume Information", "lost+found"}
+"""Drives and file servers keep these beside the music. Like macOS's `._` files, they hold no songs."""
+
+
+def find_audio(inputs: Iterable[str | Path]) -> Iterator[str]:
+    """Files as they are given, and in place of each folder the audio files below it, in order of name.
+
+    In a folder, audio is known by its ending. Links are followed, and no folder is entered twice for one input.
+    A folder that cannot be listed is passed on like a file, so that reading it reports the cause.
+    """
+    for path in map(os.fspath, inputs):
+        if os.path.isdir(path):  # noqa: PTH112 (`Path.is_dir` raises where this says no)
+            yield from _search(path, entered=set())
+        else:
+            yield path
+
+
+def _search(folder: str, entered: set[str]) -> Iterator[str]:
+    if (place := os.path.realpath(folder)) in entered:
+        return
+    entered.add(place)
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except OSError:
+        yield folder
+        return
+    for entry in entries:
+        if entry.name.startswith("._") or entry.name in SYSTEM_FOLDERS:
+            continue
+        if _is_folder(entry):
+            yield from _search(entry.path, entered)
+        elif entry.name.lower().endswith(ENDINGS):
+            yield entry.path
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # A link that leads back to itself.
+        return False
+
+
+@contextmanager
+def open_audio(path: str | Path) -> Iterator[BufferedReader]:
+    """Open a regular file. Whatever the system refuses, now or while it is read, becomes an `AudioError`."""
+    try:
+        status = Path(path).stat()
+        if stat.S_ISDIR(status.st_mode):
+            os.scandir(path).close()
+            raise AudioError("is a folder")
+        if not stat.S_ISREG(status.st_mode):
+            raise AudioError("not a regular file")  # Opening a pipe would wait for ever.
+        if not status.st_size:
+            raise AudioError("the file is empty")
+        with Path(path).open("rb") as file:
+            yield file
+    except OSError as error:
+        raise AudioError(f"cannot be read: {error.strerror or error}") from error
