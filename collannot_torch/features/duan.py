@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from collannot_torch.features import rhythm, timbre
-from collannot_torch.features.beats import Pulse
+from collannot_torch.features.beats import ONSET_RATE, Pulse
 from collannot_torch.streams import Steps, Streams
 
 COLUMNS = (*(f"{name}_{moment}" for moment in ("mean", "deviation") for name in timbre.COLUMNS), *rhythm.COLUMNS)
@@ -20,8 +20,8 @@ class BeatVectors(nn.Module):
         super().__init__()
         self.timbre = timbre.Timbre()
 
-    def forward(self, waveforms: Tensor, lengths: Tensor, pulse: Pulse) -> Streams:
-        frames = self.timbre(waveforms, lengths)
+    def forward(self, pulse: Pulse) -> Streams:
+        frames = Steps(self.timbre(pulse.power.values), pulse.power.lengths)
         columns = [*beat_moments(frames, pulse.times), rhythm.rhythm(pulse, frames.values[..., timbre.LEVELS])]
         return {"beats": Steps(torch.cat(columns, dim=2), pulse.times.lengths)}
 
@@ -33,7 +33,7 @@ def beat_moments(frames: Steps, times: Steps) -> tuple[Tensor, Tensor]:
     """
     batch, count, dims = frames.values.shape
     beats = times.values.shape[1]
-    starts = (times.values[..., 0] * timbre.FRAME_RATE).round().masked_fill(~times.mask, torch.inf)
+    starts = (times.values[..., 0] * ONSET_RATE).round().masked_fill(~times.mask, torch.inf)
     positions = torch.arange(count, dtype=starts.dtype, device=starts.device).repeat(batch, 1)
     owners = (torch.searchsorted(starts, positions, right=True) - 1).clamp_min(0)
     owners = owners.masked_fill(~frames.mask, beats)[..., None]

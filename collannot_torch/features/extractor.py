@@ -49,8 +49,13 @@ class FeatureExtractor(nn.Module):
             lengths = torch.full(waveforms.shape[:1], waveforms.shape[1], device=waveforms.device)
         waveforms = normalise_loudness(waveforms, lengths)
         pulse = self.tracker(waveforms, lengths)
-        extras = {"duan": (pulse,), "sordo": (pulse,), "texture": (), "musicnn": (long_song,)}
+        inputs = {
+            "duan": (pulse,),
+            "sordo": (waveforms, lengths, pulse),
+            "texture": (waveforms, lengths),
+            "musicnn": (waveforms, lengths, long_song),
+        }
         streams = {"bpm": Steps.single(pulse.bpm[:, None]), "beat_times": pulse.times}
         for name, features in self.sets.items():
-            streams |= features(waveforms, lengths, *extras[name])
+            streams |= features(*inputs[name])
         return streams

@@ -20,7 +20,7 @@ SHORTEST_LAG, LONGEST_LAG = 20, 220
 """In frames: the autocorrelation is read from 0.2 to 2.2 s."""
 PEAK_REACH = 5
 """A peak is the largest value within this many frames on either side."""
-ONSET_RISE = 0.5
+ONSET_RISE = 0.04
 DRUM_RISE = 1.0
 """In nepers of power. A peak counts fully from twice this height, and not at all under it."""
 DRUM_BANDS = slice(3, None)

@@ -6,12 +6,11 @@ import torch
 from torch import Tensor, nn
 from torchaudio.functional import create_dct
 
+from collannot_torch.features.onsets import SIZE
 from collannot_torch.features.settings import SAMPLE_RATE
-from collannot_torch.features.spectrum import PowerSpectrum, mel_filters
-from collannot_torch.streams import Steps
+from collannot_torch.features.spectrum import mel_filters
 
-FRAME_RATE = 100
-SIZE = 2 * SAMPLE_RATE // FRAME_RATE
+BIN_KILOHERTZ = SAMPLE_RATE / SIZE / 1000
 MEL_BANDS = 24
 MFCCS = 8
 ROLLOFF = 0.85
@@ -51,20 +50,18 @@ class Timbre(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.spectrum = PowerSpectrum(SIZE, SAMPLE_RATE // FRAME_RATE)
         octaves = torch.block_diag(*(torch.ones(band.stop - band.start, 1) for band in OCTAVES))
-        kilohertz = self.spectrum.frequencies[:, None] / 1000
+        kilohertz = BIN_KILOHERTZ * torch.arange(len(octaves))[:, None]
         self.register_buffer("mel", mel_filters(SIZE, MEL_BANDS), persistent=False)
         self.register_buffer("dct", create_dct(MFCCS, MEL_BANDS, "ortho"), persistent=False)
         self.register_buffer("octaves", octaves, persistent=False)
         self.register_buffer("moments", kilohertz ** torch.arange(3), persistent=False)
 
-    def forward(self, waveforms: Tensor, lengths: Tensor) -> Steps:
-        """`(batch, samples)` to `(batch, frames, 47)`."""
-        power, frames = self.spectrum(waveforms, lengths)
+    def forward(self, power: Tensor) -> Tensor:
+        """`(batch, frames, bins)` to `(batch, frames, 47)`."""
         power = power + FLOOR
         mfccs = (power @ self.mel).log() @ self.dct
-        return Steps(torch.cat([mfccs, *self.shape(power.sqrt()), *self.contrast(power)], dim=2), frames)
+        return torch.cat([mfccs, *self.shape(power.sqrt()), *self.contrast(power)], dim=2)
 
     def shape(self, magnitude: Tensor) -> list[Tensor]:
         total, first, second = (magnitude @ self.moments).split(1, dim=2)
@@ -88,4 +85,4 @@ def rolloff(magnitude: Tensor) -> Tensor:
     target = ROLLOFF * cumulative[..., -1:]
     crossing = torch.searchsorted(cumulative, target)
     excess = (cumulative.gather(2, crossing) - target) / magnitude.gather(2, crossing)
-    return (crossing + 0.5 - excess) * (SAMPLE_RATE / SIZE / 1000)
+    return (crossing + 0.5 - excess) * BIN_KILOHERTZ

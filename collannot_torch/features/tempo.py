@@ -1,0 +1,45 @@
+"""The beat period of an onset curve."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from collannot_torch.features.onsets import ONSET_RATE, interpolate
+
+SLOWEST_BPM, USUAL_BPM, FASTEST_BPM = 45, 120, 225
+CANDIDATES_PER_OCTAVE = 96
+MULTIPLES = 4
+"""A period is supported by repetition after 1, 2, 3 and 4 beats."""
+
+SUPPORT_FLOOR = 0.01
+"""Where nothing repeats, the prior decides and not rounding noise."""
+
+
+class BeatPeriod(nn.Module):
+    """The period τ that maximises p(τ) Σ_k r(kτ), with r the curve's autocorrelation.
+
+    The prior p is log-normal around 120 BPM with a deviation of one octave. Candidates lie 0.7% apart.
+    """
+
+    periods: Tensor
+    lags: Tensor
+    prior: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        low, high = (int(CANDIDATES_PER_OCTAVE * math.log2(bpm / USUAL_BPM)) for bpm in (SLOWEST_BPM, FASTEST_BPM))
+        octaves = torch.arange(low, high + 1) / CANDIDATES_PER_OCTAVE
+        periods = 60 * ONSET_RATE / USUAL_BPM / 2**octaves
+        self.register_buffer("periods", periods, persistent=False)
+        self.register_buffer("lags", torch.outer(torch.arange(1, MULTIPLES + 1), periods).flatten(), persistent=False)
+        self.register_buffer("prior", (-octaves.square() / 2).exp(), persistent=False)
+
+    def forward(self, salience: Tensor) -> Tensor:
+        """`(batch, frames)`, zero in the padding, to `(batch,)` in frames."""
+        longest_lag = MULTIPLES * 60 * ONSET_RATE / SLOWEST_BPM + 1
+        spectrum = torch.fft.rfft(salience, 2 ** math.ceil(math.log2(salience.shape[1] + longest_lag)))
+        products = torch.fft.irfft(spectrum * spectrum.conj())
+        correlation = products / (products[:, :1] + 1)
+        support = interpolate(correlation, self.lags.expand(len(salience), -1)).unflatten(1, (MULTIPLES, -1)).sum(1)
+        return self.periods[((support.relu() + SUPPORT_FLOOR) * self.prior).argmax(1)]
