@@ -1,0 +1,119 @@
+"""Sections in, streams out: the batching and the threads around a `FeatureExtractor`."""
+
+import threading
+from collections.abc import Sequence
+from concurrent.futures import CancelledError, Future
+from functools import lru_cache
+
+import torch
+from torch import nn
+
+from collannot_torch.audio import Excerpt
+from collannot_torch.errors import CollannotError
+from collannot_torch.extraction.cores import single_core_threads
+from collannot_torch.features.settings import SAMPLE_RATE, FeatureSettings
+from collannot_torch.streams import Song, separate
+
+GPU_BATCH = 64 * 30 * SAMPLE_RATE
+"""Samples in a batch on a GPU. On a CPU each section goes alone, which keeps its tensors in the core's cache."""
+
+SIMILAR_LENGTH = 0.75
+"""No section of a batch is shorter than this share of the longest."""
+
+_building = threading.Lock()
+
+
+class Analyser:
+    """Takes sections from any thread. It holds only a few, and makes a caller with more wait."""
+
+    def __init__(self, settings: FeatureSettings, device: torch.device, cores: int) -> None:
+        self._settings, self._device = settings, device
+        threads = cores if device.type == "cpu" else 2  # One fills a batch while the other's is on the device.
+        self._batch_samples = 0 if device.type == "cpu" else GPU_BATCH
+        self._room = threads * max(self._batch_samples, settings.section_seconds * SAMPLE_RATE)
+        self._threads = single_core_threads(threads)
+        self._waiting: dict[Future[Song], Excerpt] = {}
+        self._change = threading.Condition()
+        self._closed = False
+
+    def prepare(self) -> None:
+        """Begin to build the extractor, so that it is ready when the first section is."""
+        self._threads.submit(self._extractor)
+
+    def submit(self, excerpt: Excerpt) -> Future[Song]:
+        with self._change:
+            self._change.wait_for(lambda: sum(len(other.waveform) for other in self._waiting.values()) < self._room)
+            if self._closed:
+                raise CancelledError
+            self._threads.submit(self._run_next_batch)
+            result: Future[Song] = Future()
+            self._waiting[result] = excerpt
+            return result
+
+    def close(self) -> None:
+        with self._change:
+            self._closed = True
+            while self._waiting:
+                self._waiting.popitem()[0].cancel()
+            self._change.notify_all()
+        self._threads.shutdown(cancel_futures=True)
+
+    def _extractor(self) -> nn.Module:
+        with _building:
+            return build_extractor(self._settings, self._device)
+
+    def _run_next_batch(self) -> None:
+        with self._change:
+            if not self._waiting:
+                return
+            results = list(self._waiting)
+            chosen = [results[row] for row in choose_batch(list(self._waiting.values()), self._batch_samples)]
+            excerpts = [self._waiting.pop(result) for result in chosen]
+            self._change.notify_all()
+        try:
+            songs = analyse(self._extractor(), excerpts, self._device)
+        except BaseException as error:
+            for result in chosen:
+                result.set_exception(error)
+        else:
+            for result, song in zip(chosen, songs, strict=True):
+                result.set_result(song)
+
+
+@lru_cache(maxsize=2)
+def build_extractor(settings: FeatureSettings, device: torch.device) -> nn.Module:
+    from collannot_torch.features.extractor import FeatureExtractor
+
+    return FeatureExtractor(settings).to(device).eval()
+
+
+def choose_batch(waiting: Sequence[Excerpt], samples: int) -> list[int]:
+    """The first, and as many of similar length as fit with it in `samples`, padding included."""
+    rows = [0]
+    shortest = longest = len(waiting[0].waveform)
+    for row, excerpt in enumerate(waiting[1:], 1):
+        low, high = min(shortest, len(excerpt.waveform)), max(longest, len(excerpt.waveform))
+        alike = excerpt.long_song == waiting[0].long_song and low >= SIMILAR_LENGTH * high
+        if alike and (len(rows) + 1) * high <= samples:
+            rows.append(row)
+            shortest, longest = low, high
+    return rows
+
+
+def analyse(extractor: nn.Module, excerpts: Sequence[Excerpt], device: torch.device) -> list[Song]:
+    """The streams of one batch, on the CPU. A batch that does not fit on the device is halved."""
+    lengths = [len(excerpt.waveform) for excerpt in excerpts]
+    pinned = device.type == "cuda"
+    waveforms = torch.zeros(len(excerpts), max(lengths), dtype=torch.float32, pin_memory=pinned)
+    for row, excerpt in zip(waveforms.numpy(), excerpts, strict=True):
+        row[: len(excerpt.waveform)] = excerpt.waveform
+    try:
+        with torch.no_grad():
+            batch = waveforms.to(device, non_blocking=pinned), torch.tensor(lengths, device=device)
+            return separate(extractor(*batch, excerpts[0].long_song))
+    except torch.OutOfMemoryError:
+        if len(excerpts) == 1:
+            raise CollannotError(f"{device} has too little free memory to analyse one section of a song") from None
+    # Outside the handler, whose traceback would keep the failed batch's tensors alive.
+    half = len(excerpts) // 2
+    return analyse(extractor, excerpts[:half], device) + analyse(extractor, excerpts[half:], device)
