@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from collannot_torch.cli.extract import extract
 from collannot_torch.cli.tag import tag
 from collannot_torch.cli.timeline import timeline
 from collannot_torch.console import say
@@ -16,6 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(tag)
+app.command()(extract)
 app.command()(timeline)
 
 

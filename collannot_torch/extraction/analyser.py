@@ -20,8 +20,6 @@ GPU_BATCH = 64 * 30 * SAMPLE_RATE
 SIMILAR_LENGTH = 0.75
 """No section of a batch is shorter than this share of the longest."""
 
-_building = threading.Lock()
-
 
 class Analyser:
     """Takes sections from any thread. It holds only a few, and makes a caller with more wait."""
@@ -35,17 +33,21 @@ class Analyser:
         self._waiting: dict[Future[Song], Excerpt] = {}
         self._change = threading.Condition()
         self._closed = False
+        self._extractor: Future[nn.Module] | None = None
 
-    def prepare(self) -> None:
-        """Begin to build the extractor, so that it is ready when the first section is."""
-        self._threads.submit(self._extractor)
+    def prepare(self) -> Future[nn.Module]:
+        """Begin to build the extractor, which may take a download. Called early, that overlaps the decoding."""
+        with self._change:
+            if self._extractor is None:
+                self._extractor = self._threads.submit(build_extractor, self._settings, self._device)
+            return self._extractor
 
     def submit(self, excerpt: Excerpt) -> Future[Song]:
         with self._change:
             self._change.wait_for(lambda: sum(len(other.waveform) for other in self._waiting.values()) < self._room)
             if self._closed:
                 raise CancelledError
-            self._threads.submit(self._run_next_batch)
+            self._threads.submit(self._run_next_batch, self.prepare())
             result: Future[Song] = Future()
             self._waiting[result] = excerpt
             return result
@@ -58,11 +60,7 @@ class Analyser:
             self._change.notify_all()
         self._threads.shutdown(cancel_futures=True)
 
-    def _extractor(self) -> nn.Module:
-        with _building:
-            return build_extractor(self._settings, self._device)
-
-    def _run_next_batch(self) -> None:
+    def _run_next_batch(self, extractor: Future[nn.Module]) -> None:
         with self._change:
             if not self._waiting:
                 return
@@ -71,7 +69,7 @@ class Analyser:
             excerpts = [self._waiting.pop(result) for result in chosen]
             self._change.notify_all()
         try:
-            songs = analyse(self._extractor(), excerpts, self._device)
+            songs = analyse(extractor.result(), excerpts, self._device)
         except BaseException as error:
             for result in chosen:
                 result.set_exception(error)

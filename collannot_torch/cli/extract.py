@@ -1,0 +1,37 @@
+"""`collannot extract`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from collannot_torch.console import say, track
+from collannot_torch.errors import CollannotError
+
+
+def extract(
+    inputs: Annotated[list[str], typer.Argument(metavar="INPUT...", help="Audio files, or folders of them.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.npz", help="Write the features here.")],
+    config: Annotated[str, typer.Option(metavar="NAME|FILE", help="The config that names the features.")] = "default",
+    cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Analyse on this Ray cluster.")] = None,
+) -> None:
+    """Save the features of audio files, to train on or to tag later."""
+    from collannot_torch.audio import find_audio
+    from collannot_torch.config import load_config
+
+    if output.suffix.lower() != ".npz":
+        raise CollannotError(f"the name of the output should end in .npz, and {output} does not")
+    settings = load_config(config).features
+    paths = list(find_audio(inputs))
+    if not paths:
+        raise CollannotError(f"found no audio files in {', '.join(inputs)}")
+
+    from collannot_torch import extraction
+
+    results = track(extraction.extract(paths, settings, cluster=cluster), "Extracting", len(paths))
+    failures = extraction.write_features(output, results, settings)
+    for failure in failures:
+        say(f"{failure.path}: {failure.error}", style="red")
+    done = len(paths) - len(failures)
+    say(f"Wrote the features of {done} of {len(paths)} files to {output}" if done else f"Nothing to write to {output}")
+    raise typer.Exit(1 if failures else 0)
