@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from collannot_torch.errors import CollannotError
     from collannot_torch.inference import CRF, Decoder, Evidence, MeanField, Potentials
+    from collannot_torch.library import Library
     from collannot_torch.tagger import Tagger
     from collannot_torch.vocabulary import Category, Vocabulary
 
@@ -15,6 +16,7 @@ __all__ = [
     "CollannotError",
     "Decoder",
     "Evidence",
+    "Library",
     "MeanField",
     "Potentials",
     "Tagger",
@@ -28,6 +30,7 @@ _HOMES = {
     "CollannotError": "errors",
     "Decoder": "inference",
     "Evidence": "inference",
+    "Library": "library",
     "MeanField": "inference",
     "Potentials": "inference",
     "Tagger": "tagger",

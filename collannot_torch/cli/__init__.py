@@ -5,6 +5,8 @@ import sys
 import typer
 
 from collannot_torch.cli.extract import extract
+from collannot_torch.cli.search import WordsCommand, search
+from collannot_torch.cli.similar import similar
 from collannot_torch.cli.tag import tag
 from collannot_torch.cli.timeline import timeline
 from collannot_torch.console import say
@@ -18,6 +20,8 @@ app = typer.Typer(
 )
 app.command()(tag)
 app.command()(extract)
+app.command(cls=WordsCommand)(search)
+app.command()(similar)
 app.command()(timeline)
 
 

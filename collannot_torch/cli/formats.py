@@ -5,9 +5,7 @@ import io
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 from collannot_torch.annotation import Annotation
 from collannot_torch.console import printable
@@ -21,18 +19,13 @@ class Format(StrEnum):
     csv = "csv"
 
 
-FormatOption = Annotated[
-    Format | None, typer.Option("--format", help="A table, unless the output file's ending names another format.")
-]
-
-
 def render(
     annotations: Iterable[Annotation], format: Format, vocabulary: Vocabulary, facts: Sequence[str]
 ) -> Iterator[str]:
     """One record for each annotation. `facts` are the keys that CSV has columns for, before labels and scores."""
     match format:
         case Format.table:
-            return map(_paragraph, annotations)
+            return (_paragraph(annotation) for annotation in annotations if "error" not in annotation)
         case Format.jsonl:
             return json_lines(annotations)
         case Format.csv:
@@ -47,6 +40,10 @@ def json_lines(records: Iterable[Mapping[str, Any]]) -> Iterator[str]:
 def csv_lines(header: Sequence[str], rows: Iterable[Iterable[object]]) -> Iterator[str]:
     yield _csv_line(header)
     yield from map(_csv_line, rows)
+
+
+def song_name(annotation: Annotation) -> str:
+    return annotation["path"] if "path" in annotation else annotation["id"]
 
 
 def one_line(text: str) -> str:
@@ -75,13 +72,10 @@ def _cells(annotation: Mapping[str, Any], vocabulary: Vocabulary, facts: Sequenc
 
 def _paragraph(annotation: Annotation) -> str:
     """The song and its facts, then a row for each category. Rows do not depend on other songs, so they can stream."""
-    if "error" in annotation:
-        rows = {"error": annotation["error"]}
-    else:
-        rows = {
-            category: ", ".join(f"{label} {annotation['scores'][category][label]:.0%}" for label in labels) or "-"
-            for category, labels in annotation["labels"].items()
-        }
+    rows = {
+        category: ", ".join(f"{label} {annotation['scores'][category][label]:.0%}" for label in labels) or "-"
+        for category, labels in annotation["labels"].items()
+    }
     if "beats" in annotation:
         rows["beats at"] = " ".join(f"{time:.2f}" for time in annotation["beats"])
     width = max(map(len, rows), default=0)
@@ -93,7 +87,7 @@ def _heading(annotation: Annotation) -> str:
     if "start" in annotation:
         name, facts = f"{clock(annotation['start'])} to {clock(annotation['end'])}", []
     else:
-        name = annotation["path"] if "path" in annotation else annotation["id"]
+        name = song_name(annotation)
         facts = [clock(annotation["duration"])] if "duration" in annotation else []
     if annotation.get("bpm"):
         facts.append(f"{annotation['bpm']:.0f} BPM")

@@ -5,18 +5,12 @@ import sys
 from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, TypeVar
-
-import typer
+from typing import TypeVar
 
 from collannot_torch.console import messages, printable
 from collannot_torch.errors import CollannotError
 
 AnyFormat = TypeVar("AnyFormat", bound=StrEnum)
-OutputOption = Annotated[
-    Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the results here.", show_default=False)
-]
-
 _ERASE_LINE = "\r\x1b[2K"
 
 

@@ -1,43 +1,114 @@
 """`collannot tag`"""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from collannot_torch.annotation import Annotation
-from collannot_torch.cli.formats import Format, FormatOption, render
-from collannot_torch.cli.output import OutputOption, check_output, emit, format_for
-from collannot_torch.console import say, track
+from collannot_torch.cli.edits import EditLog
+from collannot_torch.cli.formats import Format, one_line, render, song_name
+from collannot_torch.cli.options import FormatOption, IndexOption, ModelOption, OutputOption
+from collannot_torch.cli.output import check_output, emit, format_for
+from collannot_torch.console import say
+from collannot_torch.errors import CollannotError
 from collannot_torch.folders import PACKAGE
+
+if TYPE_CHECKING:
+    from collannot_torch.library import Library
+    from collannot_torch.library.writing import Writer
+
+
+def _writing_flag(name: str, help: str) -> object:
+    return typer.Option(name, help=help, rich_help_panel="Writing into the files")
 
 
 def tag(
-    inputs: Annotated[list[str] | None, typer.Argument(metavar="INPUT...")] = None,
-    model: Annotated[str, typer.Option(metavar="FILE|NAME", help="A model file or a ready-made model.")] = "default",
+    inputs: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="INPUT...", help="Audio files, folders or an .npz of features. None: some examples."),
+    ] = None,
+    model: ModelOption = "default",
     format: FormatOption = None,
     output: OutputOption = None,
     given: Annotated[Path | None, typer.Option(metavar="LABELS", help="A table of labels that are known.")] = None,
     beats: Annotated[bool, typer.Option("--beats", help="List the time of every beat.")] = False,
     cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Analyse on this Ray cluster.")] = None,
+    index: IndexOption = None,
+    write: Annotated[bool, _writing_flag("--write", "Fill the files' empty genre, mood, BPM and key fields.")] = False,
+    overwrite: Annotated[bool, _writing_flag("--overwrite", "Also replace the values that are there.")] = False,
+    dry_run: Annotated[bool, _writing_flag("--dry-run", "Show old → new and change no file.")] = False,
+    undo: Annotated[bool, _writing_flag("--undo", "Take back the last --write, or the last within INPUT.")] = False,
 ) -> None:
-    """Tag audio files, folders of them, or an .npz of features."""
-    from collannot_torch import Tagger
-    from collannot_torch.labels import read_given
+    """Describe songs in words, and remember them for `search`, `similar` and `report`."""
+    from collannot_torch.library import Library
+    from collannot_torch.library.library import is_features
+    from collannot_torch.library.writing import Writer
 
-    inputs = inputs or [str(PACKAGE / "clips")]
-    check_output(output, [*inputs, model, given])
-    tagger = Tagger.load(model)
-    known = read_given(given, tagger.vocabulary, say) if given else None
-    failures = []
+    inputs = inputs or []
+    format = format or format_for(output, Format.table)
+    writes = (write or dry_run) and not undo
+    if overwrite and not writes:
+        raise CollannotError("--overwrite goes with --write or --dry-run")
+    if writes and (not inputs or any(map(is_features, inputs))):
+        raise CollannotError("--write needs audio files or folders as INPUT")
+    log = EditLog(dry_run)
 
-    def annotations() -> Iterator[Annotation]:
-        for annotation in track(tagger.stream(inputs, given=known, beats=beats, cluster=cluster), "Tagging"):
-            if "error" in annotation:
-                failures.append(annotation)
-            yield annotation
+    with Library(index, model) as library, ExitStack() as stack:
+        check_output(output, [*inputs, model, given, library.path])
+        if undo:
+            emit(log.render(library.undo(inputs, dry_run=dry_run), format), output)
+            say(log.summary("restored") if log.files else "Nothing to undo.")
+            raise typer.Exit(1 if log.failed else 0)
+        writer = stack.enter_context(Writer(library.index, overwrite=overwrite, dry_run=dry_run)) if writes else None
+        annotations = _reported(_annotate(library, inputs, given, beats, cluster))
+        if writer and dry_run:
+            emit(log.render((writer.write(song) for song in annotations if "error" not in song), format), output)
+        else:
+            annotations = _written(annotations, writer, log) if writer else annotations
+            emit(render(annotations, format, library.model_file.vocabulary, _columns(inputs, beats)), output)
 
-    facts = ["id"] if inputs[0].endswith(".npz") else ["path", "duration", "bpm", "key"]
-    emit(render(annotations(), format or format_for(output, Format.table), tagger.vocabulary, facts), output)
-    raise typer.Exit(1 if failures else 0)
+    tally = library.tally
+    names = ["tagged", "unchanged", *(name for name in ("moved", "gone") if tally[name]), "failed"]
+    say(", ".join(f"{tally[name]:,} {name}" for name in names) + ".")
+    if writes:
+        say(log.summary("written"))
+    raise typer.Exit(1 if tally["failed"] or log.failed else 0)
+
+
+def _annotate(
+    library: "Library", inputs: list[str], given: Path | None, beats: bool, cluster: str | None
+) -> Iterator[Annotation]:
+    if not inputs:
+        say("Tagging the example clips. Name a file or a folder to tag your own music.")
+        return library.stream(PACKAGE / "clips", beats=beats, remember=False)
+    known = None
+    if given:
+        from collannot_torch.labels import read_given
+
+        known = read_given(given, library.model_file.vocabulary, say)
+    return library.stream(inputs, given=known, beats=beats, cluster=cluster)
+
+
+def _reported(annotations: Iterable[Annotation]) -> Iterator[Annotation]:
+    for annotation in annotations:
+        if "error" in annotation:
+            say(f"{one_line(song_name(annotation))}: {annotation['error']}", style="red")
+        yield annotation
+
+
+def _written(annotations: Iterable[Annotation], writer: "Writer", log: EditLog) -> Iterator[Annotation]:
+    for annotation in annotations:
+        if "error" not in annotation:
+            log.add(writer.write(annotation))
+        yield annotation
+
+
+def _columns(inputs: list[str], beats: bool) -> list[str]:
+    from collannot_torch.library.library import is_features
+
+    kinds = set(map(is_features, inputs))
+    audio = [] if kinds == {True} else ["path", "duration", "bpm", "key"]
+    return [*(["id"] if True in kinds else []), *audio, *(["beats"] if beats else [])]

@@ -5,15 +5,16 @@ from typing import Annotated
 
 import typer
 
-from collannot_torch.cli.formats import Format, FormatOption, render
-from collannot_torch.cli.output import OutputOption, check_output, emit, format_for
+from collannot_torch.cli.formats import Format, render
+from collannot_torch.cli.options import FormatOption, ModelOption, OutputOption
+from collannot_torch.cli.output import check_output, emit, format_for
 from collannot_torch.console import say
 from collannot_torch.errors import AudioError
 
 
 def timeline(
     song: Annotated[Path, typer.Argument(metavar="SONG", help="An audio file.", exists=True, dir_okay=False)],
-    model: Annotated[str, typer.Option(metavar="FILE|NAME", help="A model file or a ready-made model.")] = "default",
+    model: ModelOption = "default",
     format: FormatOption = None,
     output: OutputOption = None,
 ) -> None:
@@ -25,7 +26,7 @@ def timeline(
     try:
         sections = tagger.timeline(song)
     except AudioError as error:
-        say(f"error: {error}", style="red")
+        say(f"{song}: {error}", style="red")
         raise typer.Exit(1) from None
     format = format or format_for(output, Format.table)
     emit(render(sections, format, tagger.vocabulary, ["start", "end", "bpm", "key"]), output)

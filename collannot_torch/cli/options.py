@@ -1,0 +1,21 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from collannot_torch.cli.formats import Format
+
+FORMAT_HELP = "A table, unless the output file's ending names another format."
+
+FormatOption = Annotated[Format | None, typer.Option(help=FORMAT_HELP)]
+OutputOption = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the results here.")]
+ModelOption = Annotated[str, typer.Option(metavar="FILE|NAME", help="A model file, or the name of a ready-made one.")]
+IndexOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The library's index, if not COLLANNOT_INDEX or the usual one.")
+]
+IndexedModelOption = Annotated[
+    str | None, typer.Option(metavar="FILE|NAME", help="Whose tags to use, if not the model that has tagged the most.")
+]
+LimitOption = Annotated[int, typer.Option("--limit", "-n", metavar="N", min=1, help="How many songs to list.")]

@@ -1,0 +1,43 @@
+"""An audio file's packets and tags as FFmpeg sees them, without decoding."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from collannot_torch.audio.files import open_audio
+from collannot_torch.console import printable
+from collannot_torch.errors import AudioError
+
+if TYPE_CHECKING:
+    from av.container import InputContainer
+
+CREDITS = ("title", "artist", "album")
+LONGEST_CREDIT = 200
+
+
+@contextmanager
+def open_container(path: Path) -> "Iterator[InputContainer]":
+    import av
+
+    from collannot_torch.audio.decoding import _open_container
+
+    with open_audio(path) as file, _open_container(file) as container:
+        if not container.streams.audio or not container.streams.audio[0].codec_context:
+            raise AudioError("holds no audio")
+        try:
+            yield container
+        except av.FFmpegError as error:
+            raise AudioError(f"the file is damaged: {error.strerror}") from error
+
+
+def text_tags(container: "InputContainer") -> dict[str, str]:
+    """By name in lower case. Ogg keeps them with the stream, and other formats with the file."""
+    return {name.lower(): value for name, value in (container.streams.audio[0].metadata | container.metadata).items()}
+
+
+def read_credits(path: Path) -> dict[str, str]:
+    with suppress(AudioError), open_container(path) as container:
+        tags = text_tags(container)
+        return {name: printable(tags[name].strip()[:LONGEST_CREDIT]) for name in CREDITS if name in tags}
+    return {}

@@ -1,0 +1,30 @@
+"""How a file is recognised: at a glance by its stamp, and for certain by its digest."""
+
+import hashlib
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Stamp(NamedTuple):
+    """A resolved path and what the file system says of it. Any change to the file changes its stamp."""
+
+    path: Path
+    size: int
+    modified_ns: int
+    changed_ns: int
+    """Tag editors can put the modification time back. They cannot put this one back."""
+
+    @classmethod
+    def of(cls, path: str | Path) -> "Stamp":
+        resolved = Path(os.path.realpath(path))
+        status = resolved.stat()
+        return cls(resolved, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+    def is_current(self) -> bool:
+        return self == Stamp.of(self.path)
+
+
+def digest(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()

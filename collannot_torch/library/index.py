@@ -1,0 +1,130 @@
+"""What is known of a library: which file holds which song, and what each model said of it."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+
+from collannot_torch.annotation import Annotation
+from collannot_torch.library.container import CREDITS
+from collannot_torch.library.database import Database, as_path, span_below
+from collannot_torch.library.files import Stamp, digest
+from collannot_torch.vocabulary import Vocabulary
+
+SCORE = np.dtype("<f8")
+"""A Python float, so that a stored result equals the fresh one to the last bit."""
+
+
+@dataclass(frozen=True)
+class Model:
+    id: int
+    identity: str
+    path: Path
+    """The file that it was last loaded from."""
+    vocabulary: Vocabulary
+
+    def score_vector(self, annotation: Annotation) -> np.ndarray:
+        return np.array([annotation["scores"][category][label] for category, label in self.vocabulary.labels], SCORE)
+
+
+class Index:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    def add_model(self, identity: str, path: Path, vocabulary: Vocabulary) -> Model:
+        statement = """INSERT INTO models VALUES (NULL, ?, ?, ?)
+            ON CONFLICT (identity) DO UPDATE SET path = excluded.path"""
+        self.database.execute(statement, identity, path, json.dumps(vocabulary.to_dict()))
+        return next(model for model in self.models() if model.identity == identity)
+
+    def models(self) -> list[Model]:
+        return [
+            Model(id, identity, as_path(path), Vocabulary.from_dict(json.loads(vocabulary)))
+            for id, identity, path, vocabulary in self.database.execute("SELECT * FROM models")
+        ]
+
+    def file_count(self, model: Model) -> int:
+        statement = "SELECT count(*) FROM results JOIN files USING (song) WHERE model = ? AND NOT missing"
+        return self.database.value(statement, model.id)
+
+    def song_at(self, stamp: Stamp) -> int | None:
+        """The song of a file that has not changed since it was last seen."""
+        statement = "SELECT song FROM files WHERE (path, size, modified_ns, changed_ns) = (?, ?, ?, ?)"
+        return self.database.value(statement, *stamp)
+
+    def song_in(self, stamp: Stamp) -> int | None:
+        """The song of a file whose bytes were seen before, under any name. Reads the file only if its size was."""
+        if not self.database.value("SELECT 1 FROM contents WHERE size = ? LIMIT 1", stamp.size):
+            return None
+        return self._song_with(digest(stamp.path))
+
+    def add_content(self, song: int, content: bytes, size: int) -> None:
+        self.database.execute("INSERT OR IGNORE INTO contents VALUES (?, ?, ?)", content, size, song)
+
+    def add_file(self, song: int, stamp: Stamp) -> None:
+        self.database.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, FALSE)", *stamp, song)
+
+    def has_file(self, path: Path) -> bool:
+        return bool(self.database.value("SELECT 1 FROM files WHERE path = ?", path))
+
+    def move_file(self, song: int, old: Path, new: Stamp) -> None:
+        with self.database.transaction():
+            self.database.execute("DELETE FROM files WHERE path = ?", old)
+            self.database.execute("UPDATE changes SET path = ? WHERE path = ?", new.path, old)
+            self.add_file(song, new)
+
+    def paths_of(self, song: int) -> list[Path]:
+        rows = self.database.execute("SELECT path FROM files WHERE song = ? ORDER BY path", song)
+        return [as_path(path) for (path,) in rows]
+
+    def missing_below(self, folder: Path) -> dict[Path, bool]:
+        """For each known file inside a folder, whether it was missing when last looked for."""
+        rows = self.database.execute("SELECT path, missing FROM files WHERE path > ? AND path < ?", *span_below(folder))
+        return {as_path(path): bool(missing) for path, missing in rows}
+
+    def mark_missing(self, missing: dict[Path, bool]) -> None:
+        """Nothing is forgotten, since a missing file may be on a drive that is unplugged."""
+        with self.database.transaction():
+            for path, flag in missing.items():
+                self.database.execute("UPDATE files SET missing = ? WHERE path = ?", flag, path)
+
+    def add_result(
+        self, model: Model, stamp: Stamp, content: bytes, credits: dict[str, str], annotation: Annotation
+    ) -> int:
+        """Store what a model said of a file whose digest is `content`, and return the file's song."""
+        rest = json.dumps({**annotation, "path": None, "scores": None})
+        with self.database.transaction():
+            song = self._song_with(content) or self.database.insert("songs", None, *map(credits.get, CREDITS))
+            self.add_content(song, content, stamp.size)
+            self.add_file(song, stamp)
+            statement = "INSERT OR IGNORE INTO results VALUES (?, ?, ?, ?)"
+            self.database.execute(statement, model.id, song, model.score_vector(annotation).tobytes(), rest)
+        return song
+
+    def has_result(self, model: Model, song: int) -> bool:
+        return bool(self.database.value("SELECT 1 FROM results WHERE model = ? AND song = ?", model.id, song))
+
+    def annotation(self, model: Model, song: int, path: str) -> Annotation:
+        statement = "SELECT scores, annotation FROM results WHERE model = ? AND song = ?"
+        [(stored, rest)] = self.database.execute(statement, model.id, song)
+        values = np.frombuffer(stored, SCORE).tolist()
+        scores = {
+            category.name: dict(zip(category.labels, values[span], strict=True))
+            for category, span in zip(model.vocabulary.categories, model.vocabulary.spans, strict=True)
+        }
+        return cast(Annotation, json.loads(rest) | {"path": path, "scores": scores})
+
+    def credits(self, song: int) -> dict[str, Any]:
+        [row] = self.database.execute("SELECT title, artist, album FROM songs WHERE id = ?", song)
+        return {name: value for name, value in zip(CREDITS, row, strict=True) if value}
+
+    def scores(self, model: Model) -> tuple[list[int], np.ndarray]:
+        """Every song that the model has tagged, and their scores `(songs, labels)`."""
+        rows = self.database.execute("SELECT song, scores FROM results WHERE model = ? ORDER BY song", model.id)
+        scores = np.frombuffer(b"".join([scores for _, scores in rows]), SCORE)
+        return [song for song, _ in rows], scores.reshape(len(rows), len(model.vocabulary))
+
+    def _song_with(self, content: bytes) -> int | None:
+        return self.database.value("SELECT song FROM contents WHERE digest = ?", content)

@@ -1,0 +1,64 @@
+"""One run over files and folders, which analyses only what the index does not know."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+
+from collannot_torch.annotation import Annotation
+from collannot_torch.console import track
+from collannot_torch.library.container import read_credits
+from collannot_torch.library.files import Stamp, digest
+from collannot_torch.library.index import Index
+from collannot_torch.library.model_file import ModelFile
+from collannot_torch.library.scan import Found, Scan
+
+Tally = Counter[str]
+"""How many files were `tagged`, `unchanged`, `moved`, `failed` or `gone`."""
+
+
+def counted(fresh: Iterable[Annotation], tally: Tally, total: int | None = None) -> Iterator[Annotation]:
+    for annotation in track(fresh, "Tagging", total):
+        tally["failed" if "error" in annotation else "tagged"] += 1
+        yield annotation
+
+
+class IndexedRun:
+    """Annotations in input order. Each is stored before it is handed on, so a killed run loses none."""
+
+    def __init__(
+        self, index: Index, model_file: ModelFile, inputs: Sequence[str], cluster: str | None, tally: Tally
+    ) -> None:
+        scan = Scan(index, inputs)
+        tally["gone"] += scan.gone
+        self._index, self._tally, self._files = index, tally, scan.files
+        self._model = index.add_model(model_file.identity, model_file.path, model_file.vocabulary)
+        for found in scan.files:
+            if found.song and not index.has_result(self._model, found.song):
+                found.song = None
+        new = [found.path for found in scan.files if found.song is None]
+        self._fresh = counted(model_file.tagger.stream(new, cluster=cluster), tally, len(new)) if new else iter(())
+
+    def __iter__(self) -> Iterator[Annotation]:
+        for found in self._files:
+            if found.song:
+                self._tally["moved" if found.moved else "unchanged"] += 1
+                yield self._index.annotation(self._model, found.song, found.path)
+            else:
+                yield self._keep(found, next(self._fresh))
+        # Running off the end closes the progress bar and the workers.
+        yield from self._fresh
+
+    def _keep(self, found: Found, annotation: Annotation) -> Annotation:
+        if "error" in annotation or not found.stamp or not (content := _digest_if_unchanged(found.stamp)):
+            return annotation
+        song = self._index.add_result(self._model, found.stamp, content, read_credits(found.stamp.path), annotation)
+        return self._index.annotation(self._model, song, found.path)
+
+
+def _digest_if_unchanged(stamp: Stamp) -> bytes | None:
+    """None for a file that changed while it was analysed, such as a download: its result must not be kept."""
+    with suppress(OSError):
+        content = digest(stamp.path)
+        if stamp.is_current():
+            return content
+    return None
