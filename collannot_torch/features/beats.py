@@ -88,8 +88,8 @@ def best_chains(gains: Tensor, costs: Tensor) -> tuple[Tensor, Tensor]:
     """
     scores = nn.functional.pad(torch.zeros_like(gains), (LONGEST, 0))
     earlier = scores.unfold(1, len(costs), 1)[:, : gains.shape[1]]
-    blocks = (tensor.split(SHORTEST, dim=1) for tensor in (earlier, gains[..., None] - costs, scores[:, LONGEST:]))
-    for candidates, rewards, best in zip(*blocks, strict=True):
+    parts = earlier, gains[..., None] - costs, scores[:, LONGEST:]
+    for candidates, rewards, best in zip(*(part.unflatten(1, (-1, SHORTEST)).unbind(1) for part in parts), strict=True):
         torch.amax(candidates + rewards, dim=2, out=best)
     cells = torch.arange(gains.shape[1], device=gains.device)
     return scores[:, LONGEST:], cells - LONGEST + (earlier - costs).max(2).indices

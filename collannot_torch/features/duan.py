@@ -22,27 +22,29 @@ class BeatVectors(nn.Module):
 
     def forward(self, pulse: Pulse) -> Streams:
         frames = Steps(self.timbre(pulse.power.values), pulse.power.lengths)
-        columns = [*beat_moments(frames, pulse.times), rhythm.rhythm(pulse, frames.values[..., timbre.LEVELS])]
+        columns = [beat_moments(frames, pulse.times), rhythm.rhythm(pulse)]
         return {"beats": Steps(torch.cat(columns, dim=2), pulse.times.lengths)}
 
 
-def beat_moments(frames: Steps, times: Steps) -> tuple[Tensor, Tensor]:
-    """Mean and standard deviation of the frames from each beat up to the next, both `(batch, beats, dims)`.
+def beat_moments(frames: Steps, times: Steps) -> Tensor:
+    """`(batch, beats, 2 × dims)`: mean, then standard deviation, of the frames from each beat up to the next.
 
     The first beat also takes the frames before it, and the last runs to the end.
     """
-    batch, count, dims = frames.values.shape
+    batch, count, _ = frames.values.shape
     beats = times.values.shape[1]
     starts = (times.values[..., 0] * ONSET_RATE).round().masked_fill(~times.mask, torch.inf)
     positions = torch.arange(count, dtype=starts.dtype, device=starts.device).repeat(batch, 1)
     owners = (torch.searchsorted(starts, positions, right=True) - 1).clamp_min(0)
-    owners = owners.masked_fill(~frames.mask, beats)[..., None]
+    # All rows share one table, in which each has a slot for every beat and one more for its padding.
+    rows = torch.arange(batch, device=starts.device)[:, None]
+    slots = (owners.masked_fill(~frames.mask, beats) + rows * (beats + 1)).flatten()
 
     def totals(values: Tensor) -> Tensor:
-        """Per beat, with one more row for the padding."""
-        return values.new_zeros(batch, beats + 1, values.shape[2]).scatter_add(1, owners.expand_as(values), values)
+        return values.new_zeros(batch * (beats + 1), values.shape[1]).index_add(0, slots, values)
 
-    sizes = totals(torch.ones_like(frames.values[..., :1])).clamp_min(1)
-    means = totals(frames.values) / sizes
-    variances = totals((frames.values - means.gather(1, owners.expand(-1, -1, dims))).square()) / sizes
-    return means[:, :beats], (variances[:, :beats] + VARIANCE_FLOOR).sqrt()
+    values = frames.values.flatten(0, 1)
+    sizes = totals(torch.ones_like(values[:, :1])).clamp_min(1)
+    means = totals(values) / sizes
+    deviations = (totals((values - means.index_select(0, slots)).square()) / sizes + VARIANCE_FLOOR).sqrt()
+    return torch.cat([means, deviations], dim=1).unflatten(0, (batch, -1))[:, :beats]

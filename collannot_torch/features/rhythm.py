@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import avg_pool1d, pad
 
 from collannot_torch.features.beats import ONSET_RATE, Pulse
+from collannot_torch.features.timbre import FLOOR, OCTAVES
 
 COLUMNS = (
     *("tempo", "onset_frequency", "regularity", "rhythm_contrast", "rhythm_strength"),
@@ -20,20 +21,20 @@ SHORTEST_LAG, LONGEST_LAG = 20, 220
 """In frames: the autocorrelation is read from 0.2 to 2.2 s."""
 PEAK_REACH = 5
 """A peak is the largest value within this many frames on either side."""
-ONSET_RISE = 0.04
-DRUM_RISE = 1.0
+ONSET_RISE = 0.15
+DRUM_RISE = 0.6
 """In nepers of power. A peak counts fully from twice this height, and not at all under it."""
-DRUM_BANDS = slice(3, None)
+DRUM_BANDS = OCTAVES[3:]
 """The four octaves above 500 Hz."""
 EPSILON = 1e-3
 CORRELATION_FLOOR = 0.01
 
 
-def rhythm(pulse: Pulse, levels: Tensor) -> Tensor:
-    """`(batch, beats, 8)`, named by `COLUMNS`, given the ln power of the octave bands, `(batch, frames, 7)`."""
+def rhythm(pulse: Pulse) -> Tensor:
+    """`(batch, beats, 8)`, named by `COLUMNS`."""
     curve = pulse.onsets.values[..., 0]
     onset_frequency, strength = events(curve, curve, ONSET_RISE, pulse)
-    by_second = torch.stack([onset_frequency, *periodicity(curve), strength, *drums(levels, pulse)], dim=2)
+    by_second = torch.stack([onset_frequency, *periodicity(curve), strength, *drums(pulse)], dim=2)
     nearest = pulse.times.values.round().long().clamp(0, by_second.shape[1] - 1)
     return torch.cat([local_tempo(pulse), by_second.take_along_dim(nearest, dim=1)], dim=2)
 
@@ -72,13 +73,13 @@ def periodicity(curve: Tensor) -> tuple[Tensor, Tensor]:
     return peak, ((peak + CORRELATION_FLOOR) / (valley + CORRELATION_FLOOR)).log()
 
 
-def drums(levels: Tensor, pulse: Pulse) -> tuple[Tensor, Tensor, Tensor]:
+def drums(pulse: Pulse) -> tuple[Tensor, Tensor, Tensor]:
     """Our own definitions, as the papers give none. A drum hit raises all the upper octaves at once.
 
     The drum curve is the least of their rises over 20 ms. Frequency is the rate of its peaks, amplitude the octaves'
     geometric mean magnitude at them, and confidence the curve's sum over that of the greatest rise.
     """
-    upper = levels[..., DRUM_BANDS].mT.contiguous()
+    upper = (torch.stack([pulse.power.values[..., band].mean(2) for band in DRUM_BANDS], dim=1) + FLOOR).log()
     rises = pad((upper[..., 2:] - upper[..., :-2]).relu(), (2, 0)) * pulse.onsets.mask[:, None]
     curve = rises.amin(1)
     least, greatest = window_sums(torch.stack([curve, rises.amax(1)], dim=1))

@@ -7,6 +7,9 @@ from torchaudio.functional import melscale_fbanks
 from collannot_torch.features.settings import SAMPLE_RATE
 from collannot_torch.streams import Steps
 
+BLOCK_SAMPLES = 2**19
+"""Frames are transformed in blocks, as getting fresh memory for a whole song costs more than its FFTs."""
+
 
 class PowerSpectrum(nn.Module):
     """|STFT|² under a periodic Hann window of `size` samples, unscaled, with frame t centred on sample t × `hop`.
@@ -30,9 +33,12 @@ class PowerSpectrum(nn.Module):
     def forward(self, waveforms: Tensor, lengths: Tensor) -> Steps:
         """`(batch, samples)`, zero past `lengths`, to `(batch, samples // hop + 1, size // 2 + 1)`."""
         padded = nn.functional.pad(waveforms, (self.size // 2, self.size // 2))
-        spectrum = torch.fft.rfft(padded.unfold(1, self.size, self.hop) * self.window)
-        real, imaginary = torch.view_as_real(spectrum).square_().unbind(-1)
-        return Steps(real + imaginary, lengths // self.hop + 1)
+        blocks = padded.unfold(1, self.size, self.hop).split(BLOCK_SAMPLES // self.size, dim=1)
+        return Steps(torch.cat([self.power(frames) for frames in blocks], dim=1), lengths // self.hop + 1)
+
+    def power(self, frames: Tensor) -> Tensor:
+        real, imaginary = torch.view_as_real(torch.fft.rfft(frames * self.window)).square_().unbind(-1)
+        return real + imaginary
 
 
 def mel_filters(size: int, bands: int, lowest: float = 0.0) -> Tensor:

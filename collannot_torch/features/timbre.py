@@ -1,5 +1,6 @@
 """The 47 timbre values of a 20 ms frame (Duan et al. 2008, Section 3.1)."""
 
+from collections.abc import Callable
 from itertools import pairwise
 
 import torch
@@ -13,7 +14,9 @@ from collannot_torch.features.spectrum import mel_filters
 BIN_KILOHERTZ = SAMPLE_RATE / SIZE / 1000
 MEL_BANDS = 24
 MFCCS = 8
-ROLLOFF = 0.85
+ROLLOFF = 0.95
+BLOCK = 1600
+"""Frames described at once: few enough to stay in the cache."""
 
 FLOOR = 1e-6
 """Added to each bin's power: 61 dB under white noise at the common loudness, and a little over 16-bit rounding."""
@@ -24,9 +27,8 @@ OCTAVES = [slice(low, high) for low, high in pairwise((0, 3, 5, 10, 20, 40, 80, 
 COLUMNS = (
     *(f"mfcc_{order}" for order in range(MFCCS)),
     *("brightness", "bandwidth", "rolloff", "flux"),
-    *(f"{name}_{band}" for name in ("peak", "valley", "contrast", "level", "share") for band in range(len(OCTAVES))),
+    *(f"{name}_{band}" for name in ("peak", "valley", "contrast", "share", "flux") for band in range(len(OCTAVES))),
 )
-LEVELS = slice(COLUMNS.index("level_0"), COLUMNS.index("share_0"))
 
 
 class Timbre(nn.Module):
@@ -36,53 +38,67 @@ class Timbre(nn.Module):
 
     - MFCCs: the orthonormal DCT of ln P in 24 mel bands, from order 0.
     - Brightness and bandwidth: the mean and the deviation of frequency, weighted by A, in kHz.
-    - Rolloff: the frequency below which 85% of ΣA lies, in kHz.
-    - Flux: ln Σ(A − A of the frame before)².
+    - Rolloff: the frequency below which 95% of ΣP lies, in kHz.
+    - Flux: ln Σ(A − A of the frame before)². The first frame repeats the second.
     - Peak and valley: ln P of a band's strongest and weakest bin; contrast is their difference. Jiang et al. 2002
       average the top and bottom 2% of the bins, which at this resolution is one bin.
-    - Level: ln of a band's mean P. Share: the square root of its part of ΣP.
+    - Share: the square root of a band's part of ΣP. A band's flux is over its own bins, less ln of its ΣP.
     """
 
     mel: Tensor
     dct: Tensor
-    octaves: Tensor
     moments: Tensor
 
     def __init__(self) -> None:
         super().__init__()
-        octaves = torch.block_diag(*(torch.ones(band.stop - band.start, 1) for band in OCTAVES))
-        kilohertz = BIN_KILOHERTZ * torch.arange(len(octaves))[:, None]
-        self.register_buffer("mel", mel_filters(SIZE, MEL_BANDS), persistent=False)
-        self.register_buffer("dct", create_dct(MFCCS, MEL_BANDS, "ortho"), persistent=False)
-        self.register_buffer("octaves", octaves, persistent=False)
-        self.register_buffer("moments", kilohertz ** torch.arange(3), persistent=False)
+        kilohertz = BIN_KILOHERTZ * torch.arange(SIZE // 2 + 1)
+        self.register_buffer("mel", mel_filters(SIZE, MEL_BANDS).T[None].contiguous(), persistent=False)
+        self.register_buffer("dct", create_dct(MFCCS, MEL_BANDS, "ortho").T[None].contiguous(), persistent=False)
+        self.register_buffer("moments", kilohertz ** torch.arange(3)[None, :, None], persistent=False)
 
     def forward(self, power: Tensor) -> Tensor:
         """`(batch, frames, bins)` to `(batch, frames, 47)`."""
+        # Blocks overlap by the one frame that flux looks back.
+        blocks = [self.describe(power[:, start : start + BLOCK + 1]) for start in range(0, power.shape[1] - 1, BLOCK)]
+        return torch.cat([blocks[0][:, :1], *(block[:, 1:] for block in blocks)], dim=1)
+
+    def describe(self, power: Tensor) -> Tensor:
         power = power + FLOOR
-        mfccs = (power @ self.mel).log() @ self.dct
-        return torch.cat([mfccs, *self.shape(power.sqrt()), *self.contrast(power)], dim=2)
+        # With frames on the last axis, a reduction over a few bins runs on whole vectors of frames.
+        bins = power.mT.contiguous()
+        magnitude = bins.sqrt()
+        peaks, valleys = per_octave(torch.amax, bins).log(), per_octave(torch.amin, bins).log()
+        energies = per_octave(torch.sum, bins)
+        changes = per_octave(torch.sum, magnitude.diff(dim=2).square_())
+        changes = nn.functional.pad(changes, (1, 0), mode="replicate") + FLOOR
+        rows = [
+            self.dct @ (self.mel @ bins).log(),
+            *self.centre_and_spread(magnitude),
+            rolloff(power).mT,
+            changes.sum(1, keepdim=True).log(),
+            peaks,
+            valleys,
+            peaks - valleys,
+            (energies / energies.sum(1, keepdim=True)).sqrt(),
+            (changes / energies).log(),
+        ]
+        return torch.cat(rows, dim=1).mT
 
-    def shape(self, magnitude: Tensor) -> list[Tensor]:
-        total, first, second = (magnitude @ self.moments).split(1, dim=2)
+    def centre_and_spread(self, magnitude: Tensor) -> tuple[Tensor, Tensor]:
+        total, first, second = (self.moments @ magnitude).split(1, dim=1)
         brightness = first / total
-        bandwidth = (second / total - brightness.square()).sqrt()
-        change = torch.linalg.vector_norm(magnitude.diff(dim=1), dim=2, keepdim=True).square()
-        flux = (nn.functional.pad(change, (0, 0, 1, 0), mode="replicate") + FLOOR).log()
-        return [brightness, bandwidth, rolloff(magnitude), flux]
-
-    def contrast(self, power: Tensor) -> list[Tensor]:
-        peaks = torch.stack([power[..., band].amax(2) for band in OCTAVES], dim=2).log()
-        valleys = torch.stack([power[..., band].amin(2) for band in OCTAVES], dim=2).log()
-        energies = power @ self.octaves
-        levels = (energies / self.octaves.sum(0)).log()
-        return [peaks, valleys, peaks - valleys, levels, (energies / energies.sum(2, keepdim=True)).sqrt()]
+        return brightness, (second / total - brightness.square()).sqrt()
 
 
-def rolloff(magnitude: Tensor) -> Tensor:
-    """`(batch, frames, 1)`, in kHz. A bin's magnitude is spread over its width, so that there is a gradient."""
-    cumulative = magnitude.cumsum(2)
+def per_octave(reduce: Callable[[Tensor, int], Tensor], bins: Tensor) -> Tensor:
+    """`(batch, bins, frames)` to `(batch, 7, frames)`."""
+    return torch.stack([reduce(bins[:, band], 1) for band in OCTAVES], dim=1)
+
+
+def rolloff(power: Tensor) -> Tensor:
+    """`(batch, frames, bins)` to `(batch, frames, 1)`. A bin's power is spread over its width, to give a gradient."""
+    cumulative = power.cumsum(2)
     target = ROLLOFF * cumulative[..., -1:]
-    crossing = torch.searchsorted(cumulative, target)
-    excess = (cumulative.gather(2, crossing) - target) / magnitude.gather(2, crossing)
+    crossing = torch.searchsorted(cumulative, target).clamp_max(power.shape[2] - 1)
+    excess = (cumulative.gather(2, crossing) - target) / power.gather(2, crossing)
     return (crossing + 0.5 - excess) * BIN_KILOHERTZ
