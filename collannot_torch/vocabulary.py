@@ -59,7 +59,7 @@ class Vocabulary:
     def find(self, category: str, label: str) -> int | None:
         """A label's place on the label axis, in any spelling.
 
-        One of `TAGS` may be in any category: `rock` if only one has it, or else `genre.rock`.
+        Unless `TAGS` is a category here, one of them may be in any: `rock` if only one has it, or else `genre.rock`.
         """
         return self._places.get((folded(category), folded(label)))
 
@@ -70,6 +70,8 @@ class Vocabulary:
     @cached_property
     def _places(self) -> dict[Label, int]:
         exact = {(folded(category), folded(label)): place for place, (category, label) in enumerate(self.labels)}
+        if self.find_category(TAGS) is not None:
+            return exact
         uses = Counter(label for _, label in exact)
         bare = {(TAGS, label): place for (_, label), place in exact.items() if uses[label] == 1}
         return bare | {(TAGS, folded(name)): place for place, name in enumerate(self.names)} | exact

@@ -1,14 +1,16 @@
 """The forms that label tables take, each read into a `Source`."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 from pathlib import Path
 
+from collannot_torch.audio import find_audio
 from collannot_torch.errors import CollannotError
 from collannot_torch.labels.problems import refuse
-from collannot_torch.labels.sheet import ID_COLUMNS, PATH_COLUMNS, Sheet, column_name, read_sheet
+from collannot_torch.labels.sheet import ID_COLUMNS, PATH_COLUMNS, Sheet, column_name, is_file_name, read_sheet
 from collannot_torch.labels.song_paths import resolve_paths
 from collannot_torch.vocabulary import TAGS, Label, Vocabulary, folded
 
@@ -17,8 +19,6 @@ NOT_CATEGORIES = {*PATH_COLUMNS, *ID_COLUMNS, *GROUP_COLUMNS, "fold", "split", "
 
 UNKNOWN = {"", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"}
 NONE = {"-", "–", "—"}
-YES = {"1", "1.0", "true", "True", "TRUE"}
-NO = {"0", "0.0", "false", "False", "FALSE"}
 
 Columns = dict[str, Sequence[str]]
 
@@ -37,8 +37,8 @@ class Source:
     """The `group`, `fold` and `split` cells, where there are such columns."""
     present: dict[Label, list[int]] = field(default_factory=lambda: defaultdict(list))
     """The rows that have each label."""
-    known: dict[Label, list[int]] = field(default_factory=dict)
-    """The rows that say whether they have it."""
+    answered: dict[Label, list[int]] = field(default_factory=dict)
+    """For a label with a 0/1 column, the rows that say whether they have it."""
     filled: dict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
     """The rows that list all their labels of a category."""
 
@@ -48,8 +48,6 @@ class Source:
             self.filled[category].append(row)
             for label in labels:
                 self.present[category, label].append(row)
-        for category, label in self.present:
-            self.known.setdefault((category, label), self.filled[category])
 
 
 def read_source(path: Path, vocabulary: Vocabulary | None) -> Source:
@@ -63,8 +61,6 @@ def read_source(path: Path, vocabulary: Vocabulary | None) -> Source:
 
 def _from_folders(root: Path) -> Source:
     """`root/label/**/song`, as in GTZAN."""
-    from collannot_torch.audio import find_audio
-
     files = [Path(name).relative_to(root) for name in find_audio([root])]
     if len({file.parts[0] for file in files if len(file.parts) > 1}) < 2:
         raise CollannotError(f"{root} is a folder, so it needs a subfolder of audio for each of two or more labels")
@@ -86,7 +82,7 @@ def _from_mirex(sheet: Sheet) -> Source:
     odd = (row for row, cells in enumerate(sheet.rows) if len(cells) != 2 or not cells[0])
     refuse([f"{sheet.where(row)}: expected path<TAB>tag" for row in odd])
     names = [name for name, _ in sheet.rows]
-    is_audio = any(re.search(r"\.[^\W\d]\w{1,3}$", name) for name in names)
+    is_audio = any(map(is_file_name, names))
     source = Source(
         resolve_paths(names, sheet.path.parent) if is_audio else names, is_audio, sheet.where, additive=True
     )
@@ -104,7 +100,7 @@ def _from_columns(sheet: Sheet, header: list[str], vocabulary: Vocabulary | None
     columns = {name: cells for name, cells in columns.items() if column_name(name) not in NOT_CATEGORIES}
     if is_jamendo:
         tagged = ((row, *_with_category(tag)) for row, _, tags in _listed(TAGS, columns[header[last]]) for tag in tags)
-        source.add_lists((row, category, [label]) for row, category, label in tagged)
+        source.add_lists((row, category, [label]) for row, category, label in sorted(tagged, key=itemgetter(1)))
         return source
     for name in _flag_columns(columns, vocabulary):
         _add_flags(source, name, columns.pop(name))
@@ -150,27 +146,38 @@ def _songs(sheet: Sheet, columns: Columns) -> Source:
 def _listed(category: str, cells: Sequence[str]) -> Iterable[tuple[int, str, Collection[str]]]:
     """The labels of each cell that is not unknown. A line break in a cell separates them as `;` does."""
     parts = {cell: {" ".join(part.split()) for part in re.split("[;\n]", cell)} - UNKNOWN for cell in set(cells)}
-    return ((row, category, sorted(parts[cell] - NONE)) for row, cell in enumerate(cells) if parts[cell])
+    labels = {cell: sorted(found - NONE) for cell, found in parts.items() if found}
+    return ((row, category, labels[cell]) for row, cell in enumerate(cells) if cell in labels)
 
 
 def _flag_columns(columns: Columns, vocabulary: Vocabulary | None) -> list[str]:
     """The 0/1 columns, if most columns are such. In other tables 0 and 1 are labels like any other."""
-    flags = YES | NO
-    free = {name: cells for name, cells in columns.items() if not vocabulary or vocabulary.find_category(name) is None}
-    values = {name: set(cells) - UNKNOWN for name, cells in free.items()}
-    pure = {name for name in free if values[name] and values[name] <= flags}
-    if 2 * len(pure) <= len(columns):
+    free = [name for name in columns if vocabulary is None or vocabulary.find_category(name) is None]
+    shares = {name: _share_of_flags(columns[name]) for name in free}
+    if 2 * sum(share == 1 for share in shares.values()) <= len(columns):
         return []
-    return [name for name, cells in free.items() if name in pure or 2 * sum(c in flags for c in cells) > len(cells)]
+    return [name for name, share in shares.items() if share > 0.5]
+
+
+def _share_of_flags(cells: Sequence[str]) -> float:
+    uses = {cell: count for cell, count in Counter(cells).items() if cell not in UNKNOWN}
+    return sum(count for cell, count in uses.items() if _flag(cell) is not None) / max(sum(uses.values()), 1)
+
+
+def _flag(cell: str) -> bool | None:
+    try:
+        return {0.0: False, 1.0: True}.get(float(cell.replace(",", ".")))
+    except ValueError:
+        return {"false": False, "true": True}.get(cell.lower())
 
 
 def _add_flags(source: Source, name: str, cells: Sequence[str]) -> None:
-    odd = set(cells) - YES - NO - UNKNOWN
-    if odd:
+    flags = {cell: _flag(cell) for cell in set(cells) - UNKNOWN}
+    if odd := {cell for cell, flag in flags.items() if flag is None}:
         refuse([f"{source.where(row)}: {name} is {c!r}, not 0 or 1" for row, c in enumerate(cells) if c in odd])
     label = _with_category(" ".join(name.split()))
-    source.present[label] = [row for row, cell in enumerate(cells) if cell in YES]
-    source.known[label] = [row for row, cell in enumerate(cells) if cell not in UNKNOWN]
+    source.answered[label] = [row for row, cell in enumerate(cells) if cell in flags]
+    source.present[label] = [row for row in source.answered[label] if flags[cells[row]]]
 
 
 def _with_category(tag: str) -> Label:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from collannot_torch.labels.checks import count_message, unknown_labels
+from collannot_torch.labels.checks import count_message, disagreements, unknown_labels
 from collannot_torch.labels.forms import read_source
 from collannot_torch.labels.problems import SHOWN, refuse
 from collannot_torch.vocabulary import Vocabulary
@@ -24,28 +24,21 @@ def read_given(path: str | Path, vocabulary: Vocabulary, warn: Callable[[str], N
     if dropped[SHOWN:]:
         warn(f"{len(dropped) - SHOWN} more labels are not in the model; dropped")
 
-    places: list[dict[str, set[int]]] = [{} for _ in source.songs]
-    for name, rows in source.filled.items():
-        if (place := vocabulary.find_category(name)) is not None:
-            for row in rows:
-                places[row][vocabulary.categories[place].name] = set()
-    for label, rows in source.present.items():
-        if (place := vocabulary.find(*label)) is not None:
-            for row in rows:
-                places[row].setdefault(vocabulary.labels[place][0], set()).add(place)
-
-    declared = {} if vocabulary.inferred else {category.name: category for category in vocabulary.categories}
     given: dict[str, Given] = {}
-    problems = []
-    for row, (song, cells) in enumerate(zip(source.songs, places, strict=True)):
-        for name, chosen in cells.items():
-            labels = [vocabulary.labels[place][1] for place in sorted(chosen)]
-            earlier = given.setdefault(song, {}).setdefault(name, labels)
-            if source.additive:
-                earlier += [label for label in labels if label not in earlier]
-            elif earlier != labels:
-                problems.append(f"{source.where(row)}: the same song has another {name} on an earlier line")
-            if name in declared and len(earlier) > declared[name].most:
-                problems.append(f"{source.where(row)}: {count_message(declared[name], len(earlier))}")
+    for name, rows in source.filled.items():
+        if (number := vocabulary.find_category(name)) is not None:
+            for row in rows:
+                given.setdefault(source.songs[row], {})[vocabulary.categories[number].name] = []
+    problems = list(disagreements(source))
+    declared = {} if vocabulary.inferred else {category.name: category for category in vocabulary.categories}
+    found = ((place, rows) for label, rows in source.present.items() if (place := vocabulary.find(*label)) is not None)
+    for place, rows in sorted(found):
+        name, label = vocabulary.labels[place]
+        for row in rows:
+            labels = given.setdefault(source.songs[row], {}).setdefault(name, [])
+            if label not in labels:
+                labels.append(label)
+                if name in declared and len(labels) == declared[name].most + 1:
+                    problems.append(f"{source.where(row)}: {count_message(declared[name], 'more')}")
     refuse(problems)
     return given

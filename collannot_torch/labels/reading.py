@@ -38,8 +38,9 @@ def read_labels(
     if len({source.is_audio for source in sources}) != 1:
         raise CollannotError("give one or more tables that all name their songs alike: by path, or by id")
     problems = [problem for source in sources if check_files for problem in missing_files(source)]
+    problems += [problem for source in sources for problem in disagreements(source)]
     if vocabulary is None:
-        problems += [problem for source in sources for problem in odd_labels(source)]
+        refuse(problems + [problem for source in sources for problem in odd_labels(source)])
         vocabulary = _vocabulary_of(sources)
     songs = tuple(dict.fromkeys(song for source in sources for song in source.songs))
     if len(songs) * len(vocabulary) > MOST_CELLS:
@@ -49,13 +50,10 @@ def read_labels(
     present, known = np.zeros((2, len(songs), len(vocabulary)), dtype=bool)
     for source in sources:
         owners = np.array([numbers[song] for song in source.songs])
-        has, says = _masks(source, vocabulary, closed=len(sources) == 1)
-        unknown = list(unknown_labels(source, vocabulary))
-        problems += [*unknown, *disagreements(source, owners, has, says, vocabulary)]
-        for total, part in ((present, has), (known, says)):
-            _merge(total, owners, part)
-        if not unknown:
-            problems += broken_counts(source, owners, present, says, vocabulary)
+        _enter(source, owners, vocabulary, present, known, closed=len(sources) == 1)
+        problems += list(unknown_labels(source, vocabulary)) or broken_counts(
+            source, owners, present, known, vocabulary
+        )
     refuse(problems)
     return LabelTable(
         songs,
@@ -90,22 +88,25 @@ def _vocabulary_of(sources: Sequence[Source]) -> Vocabulary:
     return vocabulary
 
 
-def _masks(source: Source, vocabulary: Vocabulary, *, closed: bool) -> tuple[np.ndarray, np.ndarray]:
-    """`(rows, labels)`: present and known. If `closed`, a filled cell also denies labels that the source never uses."""
-    present, known = np.zeros((2, len(source.songs), len(vocabulary)), dtype=bool)
+def _enter(
+    source: Source, owners: np.ndarray, vocabulary: Vocabulary, present: np.ndarray, known: np.ndarray, *, closed: bool
+) -> None:
+    """Mark what a source says in the two masks, whose row for each of its own is in `owners`.
+
+    A filled cell denies the labels that the source uses elsewhere in that column; if `closed`, all of its category.
+    """
+    spoken: dict[str, set[int]] = defaultdict(set)
     for label, rows in source.present.items():
         if (place := vocabulary.find(*label)) is not None:
-            present[rows, place] = known[source.known[label], place] = True
+            present[owners[rows], place] = True
+            if label in source.answered:
+                known[owners[source.answered[label]], place] = True
+            else:
+                spoken[label[0]].add(place)
     for name, rows in source.filled.items():
-        if closed and (place := vocabulary.find_category(name)) is not None:
-            known[rows, vocabulary.spans[place]] = True
-    return present, known
-
-
-def _merge(total: np.ndarray, owners: np.ndarray, part: np.ndarray) -> None:
-    """`total[owners] |= part`, where an owner may appear more than once."""
-    rows, labels = part.nonzero()
-    total[owners[rows], labels] = True
+        if closed and (number := vocabulary.find_category(name)) is not None:
+            spoken[name].update(range(len(vocabulary))[vocabulary.spans[number]])
+        known[np.ix_(np.unique(owners[rows]), np.fromiter(spoken[name], int))] = True
 
 
 def _cells(sources: Sequence[Source], role: str) -> Iterator[tuple[Source, int, str]]:

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -73,17 +74,21 @@ def read_sheet(path: Path) -> Sheet:
 
 
 def column_name(cell: str) -> str:
-    return folded(cell).replace(" ", "_")
+    return folded(cell.lstrip("#")).replace(" ", "_")
+
+
+def is_file_name(cell: str) -> bool:
+    return re.search(r"\.[^\W\d]\w{1,3}$", cell) is not None
 
 
 def _find_header(text: Iterator[str]) -> tuple[int, str, list[str] | None]:
     """Read up to the first line with a song column and another. Gives its number, its separator and its cells."""
     for number, line in enumerate(islice(text, HEADER_WITHIN), 1):
+        start = line[: csv.field_size_limit()]
         for separator in "\t,;|":
-            cells = _trimmed(
-                next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True))
-            )
-            if sum(map(bool, cells)) > 1 and any(column_name(cell) in PATH_COLUMNS + ID_COLUMNS for cell in cells):
+            cells = _trimmed(next(csv.reader([start], delimiter=separator, skipinitialspace=True)))
+            names_songs = any(column_name(cell) in PATH_COLUMNS + ID_COLUMNS for cell in cells)
+            if names_songs and sum(map(bool, cells)) > 1 and not is_file_name(cells[0]):
                 return number, separator, cells
     return 0, "\t", None
 

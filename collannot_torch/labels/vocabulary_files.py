@@ -35,6 +35,9 @@ def load_vocabulary(name_or_file: str | Path) -> Vocabulary:
         raise CollannotError(f"vocabulary {name_or_file} is neither a file nor one of: {', '.join(sorted(bundled))}")
     try:
         return _vocabulary(yaml.load(read_text(path), _TextLoader))
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise CollannotError(f"{path}{line}: not YAML: {error.problem}") from error
     except (yaml.YAMLError, ValueError) as error:
         raise CollannotError(f"{path}: {error}") from error
 

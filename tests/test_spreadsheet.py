@@ -1,0 +1,13 @@
+import pytest
+
+from collannot_torch.spreadsheet import safe_cell
+
+
+@pytest.mark.parametrize("text", ["=1+1", "+44 song", "-1.mp3", "@home", "  =A1", "\tx", "\rx"])
+def test_what_a_spreadsheet_would_run_becomes_text(text):
+    assert safe_cell(text) == "'" + text
+
+
+@pytest.mark.parametrize("text", ["", "-", "R&B", "a=b"])
+def test_other_text_is_left_alone(text):
+    assert safe_cell(text) == text
