@@ -12,6 +12,18 @@ from torch import Tensor, nn
 
 from collannot_torch.features.musicnn.log_mel import BANDS
 
+BINS = BANDS // 2
+
+
+def fourier_basis(points: int) -> Tensor:
+    """`(48, 2, points)`: cosine and sine of 2π (k + ½) n / 96, with n counted from the middle point.
+
+    At these angles, 96 real bands become exactly 48 complex bins.
+    """
+    bins = torch.arange(BINS, dtype=torch.float64) + 0.5
+    angles = torch.outer(bins, torch.arange(points, dtype=torch.float64) - (points - 1) / 2) * (2 * math.pi / BANDS)
+    return torch.stack([angles.cos(), angles.sin()], 1).float()
+
 
 class Activation(nn.Module):
     """`scale * relu(x + bias) + shift` on the last axis: a ReLU, then a batch norm whose statistics are frozen."""
@@ -55,33 +67,34 @@ class PooledFilters(nn.Module):
 class TimbralFilters(PooledFilters):
     """Filters of 7 frames by many bands, slid along frequency as a product of spectra.
 
-    The transform is the DFT at the angles 2π (k + ½) / 96, which turns 96 real bands into exactly 48 complex bins.
-    Only positions where the filter fits whole are transformed back, so nothing wraps around.
+    Only positions where the filter fits whole are transformed back, so nothing wraps around. Counted from the middle
+    band, the responses at d and -d are even(d) ± odd(d), and the larger is even(d) + |odd(d)|: half of them suffice.
     """
 
     FRAMES = 7
-    basis: Tensor
-    """`(48 bins, cosine and sine, 96 bands)`."""
+    input_basis: Tensor
+    kernel_basis: Tensor
+    output_basis: Tensor
 
     def __init__(self, filters: int, bands: int) -> None:
         super().__init__(filters, self.FRAMES, bands)
-        index = torch.arange(BANDS, dtype=torch.float64)
-        angles = torch.outer(index[: BANDS // 2] + 0.5, index) * (2 * math.pi / BANDS)
-        self.register_buffer("basis", torch.stack([angles.cos(), angles.sin()], 1).float(), persistent=False)
+        positions = BANDS - bands + 1
+        output_basis = fourier_basis(positions)[..., positions // 2 :].permute(1, 2, 0) * (2 / BANDS)
+        self.register_buffer("input_basis", fourier_basis(BANDS).flatten(0, 1), persistent=False)
+        self.register_buffer("kernel_basis", fourier_basis(bands), persistent=False)
+        self.register_buffer("output_basis", output_basis.contiguous(), persistent=False)
 
     def as_matrix(self, kernel: Tensor) -> Tensor:
         """`(bins, 2 * filters, 2 * 7)`: multiplication by the kernel's conjugate spectrum, in real numbers."""
-        cosine, sine = torch.einsum("kpb,cfb->pkcf", self.basis[..., : kernel.shape[2]], kernel * (2 / BANDS))
+        cosine, sine = torch.einsum("kpb,cfb->pkcf", self.kernel_basis, kernel)
         return torch.cat([torch.cat([cosine, sine], 2), torch.cat([-sine, cosine], 2)], 1)
 
     def peaks(self, patches: Tensor, matrix: Tensor) -> Tensor:
         batch, frames, _ = patches.shape
-        basis = self.basis.flatten(0, 1)
-        spectra = F.pad(basis @ patches.mT, (self.FRAMES // 2, self.FRAMES // 2))
-        windows = spectra.unfold(2, frames, 1).permute(1, 2, 0, 3).reshape(BANDS // 2, 2 * self.FRAMES, -1)
-        positions = BANDS - self.kernel.shape[2] + 1
-        responses = basis[:, :positions].T @ (matrix @ windows).view(BANDS, -1)
-        return responses.amax(0).view(-1, batch, frames).permute(1, 2, 0)
+        spectra = F.pad(self.input_basis @ patches.mT, (self.FRAMES // 2, self.FRAMES // 2))
+        windows = spectra.unfold(2, frames, 1).permute(1, 2, 0, 3).reshape(BINS, 2 * self.FRAMES, -1)
+        even, odd = self.output_basis @ (matrix @ windows).view(BINS, 2, -1).transpose(0, 1)
+        return (even + odd.abs()).amax(0).view(-1, batch, frames).permute(1, 2, 0)
 
 
 class TemporalFilters(PooledFilters):
