@@ -4,6 +4,9 @@ from pathlib import Path
 import pytest
 import torch
 
+from collannot_torch.errors import CollannotError
+from collannot_torch.features.musicnn.weights import WHEEL_VARIABLE, download_wheel
+
 
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
@@ -26,3 +29,18 @@ def gpu():
     if not torch.cuda.is_available():
         pytest.skip("needs a GPU")
     return torch.device("cuda")
+
+
+@pytest.fixture(scope="session")
+def musicnn_wheel(tmp_path_factory):
+    """The wheel with the pretrained weights, downloaded at most once for all tests."""
+    try:
+        return Path(os.environ.get(WHEEL_VARIABLE) or download_wheel(tmp_path_factory.mktemp("musicnn"))).resolve()
+    except CollannotError:
+        pytest.skip(f"needs musicnn's weights: go online, or set {WHEEL_VARIABLE} to its wheel")
+
+
+@pytest.fixture
+def musicnn_weights(musicnn_wheel, monkeypatch):
+    """Lets a test, and the commands that it starts, use the backbone without downloading it again."""
+    monkeypatch.setenv(WHEEL_VARIABLE, str(musicnn_wheel))
