@@ -4,11 +4,13 @@ import sys
 
 import typer
 
+from collannot_torch.cli.evaluate import ListsAfterLabels, evaluate
 from collannot_torch.cli.extract import extract
 from collannot_torch.cli.search import WordsCommand, search
 from collannot_torch.cli.similar import similar
 from collannot_torch.cli.tag import tag
 from collannot_torch.cli.timeline import timeline
+from collannot_torch.cli.train import train
 from collannot_torch.console import say
 from collannot_torch.errors import CollannotError
 
@@ -19,6 +21,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(tag)
+app.command()(train)
+app.command(cls=ListsAfterLabels)(evaluate)
 app.command()(extract)
 app.command(cls=WordsCommand)(search)
 app.command()(similar)

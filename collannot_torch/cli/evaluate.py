@@ -1,0 +1,88 @@
+"""`collannot evaluate`"""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from collannot_torch.cli.output import emit
+from collannot_torch.console import say
+
+
+class Format(StrEnum):
+    table = "table"
+    json = "json"
+
+
+class Split(StrEnum):
+    folds = "folds"
+    fixed = "fixed"
+    paper = "paper"
+
+
+class ListsAfterLabels(TyperCommand):
+    """Once the labels are named, reads `--config a b` as `--config a --config b`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if not args or args[0].startswith("-"):
+            return super().parse_args(ctx, args)
+        spelt_out: list[str] = []
+        option = ""
+        for argument in args:
+            if argument.startswith("-"):
+                option = argument
+            elif option in ("--config", "--model", "--given", "--ignore", "--set") and spelt_out[-1] != option:
+                spelt_out.append(option)
+            spelt_out.append(argument)
+        return super().parse_args(ctx, spelt_out)
+
+
+def _list(name: str, metavar: str, help: str) -> Any:
+    return typer.Option(name, metavar=f"{metavar}...", help=help, show_default=False)
+
+
+def evaluate(
+    labels: Annotated[list[Path], typer.Argument(metavar="LABELS...", help="Label tables.", show_default=False)],
+    configs: Annotated[list[str] | None, _list("--config", "NAME|FILE", "Train and score these.")] = None,
+    models: Annotated[list[str] | None, _list("--model", "FILE|NAME", "Score these as they are.")] = None,
+    features: Annotated[Path | None, typer.Option(metavar="FILE.npz", help="Use these features, not audio.")] = None,
+    vocabulary: Annotated[str | None, typer.Option(metavar="NAME|FILE", help="Declared labels and counts.")] = None,
+    overrides: Annotated[list[str] | None, _list("--set", "KEY=VALUE", "Change a setting of every config.")] = None,
+    given: Annotated[list[str] | None, _list("--given", "CATEGORY", "Reveal these, and score the rest.")] = None,
+    ignore: Annotated[list[str] | None, _list("--ignore", "CATEGORY", "Leave these out of the scores.")] = None,
+    split: Annotated[
+        Split | None, typer.Option(help="Cross-validate, follow the split column, or train on a random quarter.")
+    ] = None,
+    folds: Annotated[int | None, typer.Option(help="Draw this many folds, keeping artists together.")] = None,
+    seed: Annotated[int, typer.Option(min=0, help="For drawn splits and the bootstrap.")] = 0,
+    format: Annotated[Format, typer.Option("--format")] = Format.table,
+    per_label: Annotated[bool, typer.Option("--per-label", help="Add a table with every label.")] = False,
+    save: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Keep results and predictions here.")] = None,
+) -> None:
+    """Measure configs or models against a label table."""
+    from collannot_torch.evaluation import evaluate, report
+
+    if save:
+        save.mkdir(parents=True, exist_ok=True)
+    evaluation = evaluate(
+        labels,
+        configs=configs or (),
+        models=models or (),
+        features=features,
+        vocabulary=vocabulary,
+        overrides=overrides or (),
+        given=given or (),
+        ignore=ignore or (),
+        split=split and split.value,
+        folds=folds,
+        seed=seed,
+    )
+    text = report.as_json(evaluation) if format is Format.json else report.as_tables(evaluation, per_label=per_label)
+    emit([text], None)
+    if save:
+        report.save(evaluation, save)
+    for path, error in evaluation.failures.items():
+        say(f"left out {path}: {error}", style="red")
+    raise typer.Exit(1 if evaluation.failures else 0)

@@ -1,0 +1,8 @@
+"""How well taggers agree with a label table, and whether their differences are more than chance."""
+
+from collannot_torch.evaluation.bootstrap import Difference
+from collannot_torch.evaluation.comparison import Evaluation, compare
+from collannot_torch.evaluation.measures import Measures, Predicted, measure
+from collannot_torch.evaluation.runs import evaluate
+
+__all__ = ["Difference", "Evaluation", "Measures", "Predicted", "compare", "evaluate", "measure"]
