@@ -1,11 +1,15 @@
 """How features travel: each song is a few named streams, and each stream a sequence of vectors."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
+
+Item = TypeVar("Item")
+
+BATCH_VALUES = 1_000_000
 
 
 class Steps(NamedTuple):
@@ -39,6 +43,11 @@ Streams = dict[str, Steps]
 """A batch of songs' streams."""
 
 
+def best_device() -> torch.device:
+    """This process's GPU if there is one."""
+    return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
+
+
 def collate(songs: Sequence[Song], device: torch.device | None = None) -> Streams:
     """Pad songs into a float32 batch."""
     return {
@@ -57,3 +66,31 @@ def separate(streams: Streams) -> list[Song]:
         for steps in streams.values()
     ]
     return [dict(zip(streams, song, strict=True)) for song in zip(*columns, strict=True)]
+
+
+def side_by_side(streams: Streams) -> Steps:
+    """All streams as one. Those with fewer steps are stretched to the longest."""
+    if len(streams) == 1:
+        return next(iter(streams.values()))
+    lengths = torch.stack([steps.lengths for steps in streams.values()]).amax(0)
+    places = torch.arange(max(steps.values.shape[1] for steps in streams.values()), device=lengths.device)
+    stretched = []
+    for values, own in streams.values():
+        source = (places * own[:, None] // lengths[:, None]).clamp(max=values.shape[1] - 1)
+        stretched.append(values.gather(1, source[..., None].expand(-1, -1, values.shape[2])))
+    return Steps(torch.cat(stretched, 2), lengths)
+
+
+def in_batches(items: Iterable[Item], song_of: Callable[[Item], Song], most: int = 256) -> Iterator[list[Item]]:
+    """Runs of consecutive items, each small enough to pad into one batch."""
+    batch: list[Item] = []
+    largest = 0
+    for item in items:
+        size = sum(values.numel() for values in song_of(item).values())
+        if len(batch) == most or (batch and max(largest, size) * (len(batch) + 1) > BATCH_VALUES):
+            yield batch
+            batch, largest = [], 0
+        batch.append(item)
+        largest = max(largest, size)
+    if batch:
+        yield batch

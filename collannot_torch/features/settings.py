@@ -1,7 +1,9 @@
 """Which features a model works on. Importable without torch."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
+
+from collannot_torch.schema import Between
 
 SAMPLE_RATE = 16_000
 """Above 8 kHz, collections differ by codec more than by music, and a model would learn that."""
@@ -15,5 +17,5 @@ FeatureSet = Literal["duan", "sordo", "texture", "musicnn"]
 @dataclass(frozen=True)
 class FeatureSettings:
     sets: tuple[FeatureSet, ...]
-    section_seconds: float = 240.0
+    section_seconds: Annotated[float, Between(3, 600)] = 240.0
     """A song is analysed in sections of this length. Its last or only section may be up to half as long again."""

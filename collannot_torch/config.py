@@ -1,0 +1,108 @@
+"""What to train, and how: the settings behind `--config` and `--set`. Importable without torch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import yaml
+
+from collannot_torch.errors import CollannotError
+from collannot_torch.features.settings import FeatureSettings
+from collannot_torch.folders import config_folder
+from collannot_torch.schema import Between, build
+
+Share = Annotated[float, Between(0.001, 1)]
+Statistic = Literal["mean", "spread", "quantiles", "change", "repetition", "covariance"]
+
+
+@dataclass(frozen=True)
+class GmmSettings:
+    variance: Share = 0.95
+    """What the PCA of the beat vectors keeps."""
+    components: Annotated[int, Between(1, 256)] = 8
+    covariance: Literal["diagonal", "full"] = "diagonal"
+    iterations: Annotated[int, Between(1, 10_000)] = 15
+    alpha: Annotated[float, Between(0, 1000)] = 1.0
+    """The weight of label pairs against single labels (Duan et al. 2008, Eq. 7)."""
+
+
+@dataclass(frozen=True)
+class CrfSettings:
+    feature_edges: bool = False
+    """Couplings depend on the song (Duan et al. 2008, Eq. 10) and not on the labels alone (Eq. 11)."""
+    steps: Annotated[int, Between(1, 10_000_000)] = 120
+    """Rounded up to whole epochs, of which there are at least three."""
+    batch_size: Annotated[int, Between(1, 1_000_000)] = 512
+    learning_rate: Annotated[float, Between(1e-6, 10)] = 0.08
+    reveal: Annotated[float, Between(0, 0.9)] = 0.0
+    """The share of categories given away in training, from which couplings learn to use known labels."""
+
+
+@dataclass(frozen=True)
+class KnnSettings:
+    variance: Share = 0.75
+    neighbours: Annotated[int, Between(1, 4096)] = 18
+    threshold: Share = 0.2
+    """The share of neighbours' votes that a label needs."""
+    distance: Literal["euclidean", "hybrid"] = "euclidean"
+
+
+@dataclass(frozen=True)
+class KernelSettings:
+    statistics: tuple[Statistic, ...] = ("mean", "spread", "quantiles", "change", "repetition", "covariance")
+    """How a stream is summed up. A stream with few steps gets only those that it can support."""
+    landmarks: Annotated[int, Between(1, 20_000)] = 2400
+    """The most training songs that the model keeps to compare new songs with."""
+
+
+@dataclass(frozen=True)
+class Config:
+    name: str
+    features: FeatureSettings
+    model: Literal["gmm", "crf", "knn", "kernel"]
+    streams: tuple[str, ...] = ()
+    """The streams to learn from; all of them if none is named."""
+    collective: bool = True
+    """Model label pairs as well as single labels."""
+    pair_threshold: Annotated[float, Between(0, 1)] = 0.1
+    """The NormMI above which a pair is modelled."""
+    decision: Literal["map", "expected-f"] = "map"
+    seed: Annotated[int, Between(0, 2**32 - 1)] = 0
+    gmm: GmmSettings = field(default_factory=GmmSettings)
+    crf: CrfSettings = field(default_factory=CrfSettings)
+    knn: KnnSettings = field(default_factory=KnnSettings)
+    kernel: KernelSettings = field(default_factory=KernelSettings)
+
+
+def load_config(name_or_file: str | Path, overrides: Sequence[str] = ()) -> Config:
+    """A bundled config or a YAML file, changed by overrides such as `gmm.components=16`."""
+    bundled = {path.stem: path for path in sorted(config_folder().glob("*.yaml"))}
+    path = bundled.get(str(name_or_file), Path(name_or_file))
+    if not path.is_file():
+        raise CollannotError(f"config {name_or_file} is neither a file nor one of: {', '.join(bundled)}")
+    settings = _parse(path.read_bytes(), str(path))
+    if not isinstance(settings, dict):
+        raise CollannotError(f"{path}: a config is a YAML mapping, such as `model: crf`")
+    for override in overrides:
+        _override(settings, override)
+    return build(Config, {"name": path.stem, **settings}, f"config {path.stem}")
+
+
+def _override(settings: dict[str, Any], override: str) -> None:
+    key, equals, value = override.partition("=")
+    if not equals:
+        raise CollannotError(f"--set {override}: write KEY=VALUE, such as gmm.components=16")
+    *sections, name = key.strip().split(".")
+    for section in sections:
+        settings = settings.setdefault(section, {})
+        if not isinstance(settings, dict):
+            raise CollannotError(f"--set {override}: {section} has no settings inside it")
+    settings[name] = _parse(value, f"--set {override}")
+
+
+def _parse(text: str | bytes, source: str) -> Any:
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        raise CollannotError(f"{source} is not valid YAML: {error}") from error

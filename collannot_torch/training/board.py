@@ -1,0 +1,111 @@
+"""What TensorBoard shows of a finished run: scores, label matrices, a map of the songs, and clips with their tags."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+from torch import Tensor
+from torch.utils.tensorboard import SummaryWriter
+
+from collannot_torch.audio import read_waveform
+from collannot_torch.decision import Prediction
+from collannot_torch.features.settings import SAMPLE_RATE
+from collannot_torch.labels import LabelTable, normalised_mutual_information
+from collannot_torch.tagger import Tagger
+from collannot_torch.training.data import Corpus
+from collannot_torch.training.job import Fitted, Job
+
+SHOWN_SONGS = 2000
+SHOWN_LABELS = 80
+CLIPS = 4
+CLIP_SECONDS = 10
+
+
+def describe(writer: SummaryWriter, tagger: Tagger, job: Job, fitted: Fitted, valid: Corpus | None) -> None:
+    shown = torch.randperm(len(job.watched))[:SHOWN_SONGS].sort().values
+    corpus = job.corpus.subset(job.watched[shown].cpu().numpy())
+    probabilities = fitted.probabilities[shown]
+    chosen = tagger.decision.for_expected_f(probabilities)
+    _scores(writer, "inner splits", corpus.table, Prediction(probabilities, chosen))
+    if valid is not None:
+        _scores(writer, "valid", valid.table, tagger.predict(valid.songs))
+
+    table = job.corpus.table
+    common = np.sort(np.argsort(-table.present.sum(0), kind="stable")[:SHOWN_LABELS])
+    names = [table.vocabulary.names[label] for label in common]
+    information = normalised_mutual_information(table.present[:, common], table.known[:, common])
+    writer.add_figure("labels/NormMI", _matrix(information - np.diag(information.diagonal()), names), 0, close=False)
+    coupling = tagger.model(next(job.batches())).belief.coupling
+    if coupling is not None:
+        typical = coupling.reshape(-1, *coupling.shape[-2:]).mean(0).cpu().numpy()
+        writer.add_figure("labels/coupling", _matrix(typical[np.ix_(common, common)], names), 0, close=False)
+
+    _projector(writer, corpus.table, fitted.vectors[shown])
+    if table.is_audio:
+        _clips(writer, tagger, corpus if valid is None else valid)
+
+
+def _scores(writer: SummaryWriter, part: str, table: LabelTable, prediction: Prediction) -> None:
+    from collannot_torch.evaluation.measures import Predicted, measure
+
+    measures = measure(table, Predicted(*(part.cpu().numpy() for part in prediction)))
+    overall = {"F": measures.f, "macro F": measures.macro_f, "AUC": measures.auc}
+    for name, value in (overall | {f"F of {name}": own.f for name, own in measures.by_category.items()}).items():
+        writer.add_scalar(f"{part}/{name}", value, 0)
+
+
+def _matrix(values: np.ndarray, names: list[str]) -> Figure:
+    side = 3 + 0.14 * len(names)
+    figure = Figure(figsize=(side + 1, side), layout="constrained")
+    axes = figure.subplots()
+    extent = max(float(np.abs(values).max()), 1e-6)
+    signed = values.min() < 0
+    figure.colorbar(axes.imshow(values, "RdBu_r" if signed else "Reds", vmin=-extent * signed, vmax=extent), shrink=0.6)
+    drawable = [name[:40].encode("latin-1", "backslashreplace").decode("latin-1") for name in names]
+    axes.set_xticks(range(len(names)), drawable, rotation=90, fontsize=8, parse_math=False)
+    axes.set_yticks(range(len(names)), drawable, fontsize=8, parse_math=False)
+    return figure
+
+
+def _projector(writer: SummaryWriter, table: LabelTable, vectors: Tensor) -> None:
+    categories = [category.name for category in table.vocabulary.categories]
+    rows = [
+        [_name(table, row), *(labels or "-" for labels in _words(table, table.present[row]).values())]
+        for row in range(len(table))
+    ]
+    header, *cells = [[_one_line(cell) for cell in row] for row in [["song", *categories], *rows]]
+    writer.add_embedding(vectors.cpu(), cells, tag="songs", metadata_header=header)
+
+
+def _clips(writer: SummaryWriter, tagger: Tagger, corpus: Corpus) -> None:
+    table = corpus.table
+    for row in torch.randperm(len(table))[:CLIPS].tolist():
+        if not Path(table.songs[row]).is_file():  # Its features came from an .npz.
+            continue
+        tag = f"clips/{_one_line(_name(table, row))}"
+        waveform = read_waveform(table.songs[row], CLIP_SECONDS)
+        writer.add_audio(tag, waveform / max(1.0, float(np.abs(waveform).max())), 0, SAMPLE_RATE)
+        true, said = _words(table, table.present[row]), _words(table, tagger.predict([corpus.songs[row]]).chosen[0])
+        lines = (
+            _one_line(f"{category}: labelled {true[category] or '-'}; tagged {said[category] or '-'}")
+            for category in true
+        )
+        writer.add_text(tag, "\n".join(f"    {line}" for line in lines), 0)  # Indented, it is not read as Markdown.
+
+
+def _words(table: LabelTable, has: np.ndarray | Tensor) -> dict[str, str]:
+    vocabulary = table.vocabulary
+    return {
+        category.name: ", ".join(label for label, yes in zip(category.labels, has[span].tolist(), strict=True) if yes)
+        for category, span in zip(vocabulary.categories, vocabulary.spans, strict=True)
+    }
+
+
+def _name(table: LabelTable, row: int) -> str:
+    return Path(table.songs[row]).name if table.is_audio else table.songs[row]
+
+
+def _one_line(text: str) -> str:
+    return re.sub(r"[\s\ud800-\udfff]+", " ", text)

@@ -1,0 +1,104 @@
+"""One training run: its Lightning trainers, their checkpoints, the progress bar and the TensorBoard log."""
+
+import logging
+import shutil
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.loggers import TensorBoardLogger
+from pytorch_lightning.strategies import DDPStrategy
+from rich.progress import Progress
+from torch.utils.data import DataLoader
+
+from collannot_torch.console import progress_bar, say
+from collannot_torch.streams import best_device
+from collannot_torch.training.launch import join_launch
+
+CHECKPOINT_SECONDS = 5.0
+"""The least time between two checkpoints. They are written at the end of an epoch."""
+
+
+class Run:
+    """`job` names the data and the settings: an interrupted run is resumed only by one of the same name."""
+
+    def __init__(self, folder: Path | None = None, job: str = "") -> None:
+        self.rank, self.processes, self.nodes = join_launch()
+        self.device = best_device()
+        self.unfinished = None if folder is None else folder / f"unfinished-{job}"
+        started = time.strftime("%Y-%m-%d-%H%M%S")
+        self.logger = None if folder is None else TensorBoardLogger(folder, "", started, default_hp_metric=False)
+
+    def fit(self, module: LightningModule, loader: DataLoader[Any], stage: str, epochs: int, **options: Any) -> None:
+        """The loader hands each process its own share, and the same number of batches to all."""
+        checkpoint = None if self.unfinished is None else self.unfinished / f"{stage}.ckpt"
+        resume = checkpoint is not None and checkpoint.exists()
+        if resume:
+            say(f"Resuming {stage} from {checkpoint}")
+        with _quiet_lightning(), progress_bar() as bar:
+            trainer = Trainer(
+                max_epochs=epochs,
+                logger=self.logger or False,
+                callbacks=[_Progress(bar, stage, epochs * len(loader)), *([_Save(checkpoint)] if checkpoint else [])],
+                enable_checkpointing=False,
+                enable_progress_bar=False,
+                enable_model_summary=False,
+                use_distributed_sampler=False,
+                log_every_n_steps=1,
+                accelerator=self.device.type,
+                devices=self.processes // self.nodes,
+                num_nodes=self.nodes,
+                strategy=DDPStrategy(broadcast_buffers=False) if self.processes > 1 else "auto",
+                **options,
+            )
+            trainer.fit(module, loader, ckpt_path=checkpoint if resume else None)
+        module.to(self.device)
+
+    def finish(self) -> None:
+        if self.logger is not None:
+            self.logger.finalize("success")
+        if self.unfinished is not None and self.rank == 0:
+            shutil.rmtree(self.unfinished, ignore_errors=True)
+
+
+class _Progress(Callback):
+    def __init__(self, bar: Progress, stage: str, total: int) -> None:
+        self.bar, self.task = bar, bar.add_task(f"Fitting {stage}", total=total)
+
+    def on_train_batch_end(
+        self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Any, index: int
+    ) -> None:
+        self.bar.update(self.task, completed=trainer.current_epoch * trainer.num_training_batches + index + 1)
+
+
+class _Save(Callback):
+    """Lightning's own `ModelCheckpoint` waits for optimiser steps, and EM takes none."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.saved = path, time.monotonic()
+
+    def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
+        last = trainer.current_epoch + 1 == trainer.max_epochs
+        if trainer.strategy.broadcast(last or time.monotonic() - self.saved >= CHECKPOINT_SECONDS):
+            trainer.save_checkpoint(self.path)
+            self.saved = time.monotonic()
+
+
+@contextmanager
+def _quiet_lightning() -> Iterator[None]:
+    """Its hints are addressed to the author of a training script, and our users did not write one."""
+    loggers = [logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric")]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
+            yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)

@@ -1,0 +1,6 @@
+# `fast` and the pretrained musicnn backbone.
+features: {sets: [duan, sordo, texture, musicnn], section_seconds: 30}
+model: kernel
+pair_threshold: 0
+decision: expected-f
+crf: {reveal: 0.25}

@@ -1,0 +1,6 @@
+# The best model on signal features alone. It needs no download.
+features: {sets: [duan, sordo, texture], section_seconds: 30}
+model: kernel
+pair_threshold: 0
+decision: expected-f
+crf: {reveal: 0.25}
