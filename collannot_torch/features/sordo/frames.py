@@ -8,21 +8,24 @@ from torch import Tensor, nn
 from collannot_torch.features.loudness import TARGET_RMS
 from collannot_torch.features.settings import SAMPLE_RATE
 from collannot_torch.features.spectrum import PowerSpectrum
+from collannot_torch.streams import Steps
 
 NOISE_DENSITY = 1e-9
-"""Power per Hz that is added to every bin: white noise 52 dB under the song, which hides dither and digital silence."""
+"""Power per Hz that is added to every bin: white noise about 50 dB under the song, which hides dither."""
 
 
-class Frames(NamedTuple):
-    """Each `(batch, frames, bins)`, positive. Power is scaled so that an average frame of a song sums to 1."""
+class Spectra(NamedTuple):
+    """The same spectra twice, each `(batch, frames, bins)` and positive."""
 
     power: Tensor
     magnitude: Tensor
-    lengths: Tensor
 
 
 class Framing(nn.Module):
-    """Hann windows of `size` samples that overlap by half, and their bins from 0 Hz to `highest`."""
+    """Power spectra of Hann windows of `size` samples that overlap by half, from 0 to `highest` Hz.
+
+    They are scaled so that the bins of a song's average frame sum to 1.
+    """
 
     frequencies: Tensor
     """`(bins,)`, in Hz."""
@@ -32,21 +35,20 @@ class Framing(nn.Module):
         self.size = size
         self.hop = size // 2
         self.spacing = SAMPLE_RATE / size
-        self.bins = int(highest / self.spacing) + 1
         self.spectrum = PowerSpectrum(size, self.hop)
-        self.register_buffer("frequencies", torch.arange(self.bins) * self.spacing, persistent=False)
+        self.register_buffer("frequencies", torch.arange(0, highest, self.spacing), persistent=False)
 
-    def forward(self, waveforms: Tensor, lengths: Tensor) -> Frames:
-        spectrum = self.spectrum(waveforms, lengths)
+    def forward(self, waveforms: Tensor, lengths: Tensor) -> Steps:
+        """`(batch, samples)`, at the common loudness and zero past `lengths`, to `(batch, frames, bins)`."""
+        power, frames = self.spectrum(waveforms, lengths)
         average = 3 / 16 * (self.size * TARGET_RMS) ** 2
-        power = (spectrum.values[..., : self.bins] / average).add_(NOISE_DENSITY * self.spacing)
-        return Frames(power, power.sqrt(), spectrum.lengths)
+        return Steps((power[..., : len(self.frequencies)] / average).add_(NOISE_DENSITY * self.spacing), frames)
 
 
 def peak_heights(magnitude: Tensor) -> Tensor:
-    """`(..., bins)` to `(..., bins − 2)`: each inner bin's magnitude if it exceeds both neighbours', else 0."""
+    """`(..., bins)` to `(..., bins − 2)`: each inner bin's magnitude if it exceeds both its neighbours', else 0."""
     middle = magnitude[..., 1:-1]
-    # Arithmetic in place of comparisons, which take several times as long on a CPU.
+    # Arithmetic, as a comparison takes several times as long on a CPU.
     return middle * (middle - torch.maximum(magnitude[..., :-2], magnitude[..., 2:])).detach().relu_().sign_()
 
 

@@ -5,41 +5,75 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from collannot_torch.features.settings import SAMPLE_RATE
 from collannot_torch.features.sordo.frames import Framing, peak_heights, vertex
 from collannot_torch.streams import Steps
 
-SIZE = 1472
-"""92 ms."""
-HIGHEST = 2200.0
-OCTAVES = 9
+SIZE = 92 * SAMPLE_RATE // 1000
+FRAME_SECONDS = SIZE / 2 / SAMPLE_RATE
+
+FIRST_BIN, HIGHEST = 3, 2200.0
+"""Peaks are sought from about 40 Hz to this frequency. Above it there are few fundamentals."""
+
+NOTES = 108
+SMOOTHING_FRAMES = 4
+ENVELOPE_HZ = 275.0
+
+TUNING_FROM_HZ = 150.0
+"""Lower down, a bin is wider than a semitone."""
 
 
 class Notes(NamedTuple):
     strengths: Steps
-    """`(batch, frames, 108)`, by MIDI number; zero in the padding."""
+    """`(batch, frames, NOTES)`, by MIDI number."""
     tuning: Tensor
+    """`(batch,)`: how far the song is above A = 440 Hz, from −50 to 50 cents."""
+    tuning_strength: Tensor
+    """`(batch,)`: 1 if all peaks lie on the song's semitones, and about 0 if they lie anywhere."""
+
+
+def trailing_sum(values: Tensor, count: int) -> Tensor:
+    """Each step of `(batch, steps, dims)` plus the `count` − 1 before it. Padding comes after, so it never counts."""
+    return nn.functional.pad(values, (0, 0, count - 1, 0)).unfold(1, count, 1).sum(3)
 
 
 class NoteFinder(nn.Module):
-    names = ("tuning_cents", "tuning_strength")
+    """Spectral peaks, placed between the bins and weighted by how far they stand out, as in Gómez's HPCP.
+
+    Power is first summed over four frames, which favours held notes over drums. A peak of height a over a local mean e
+    weighs max(0, a − e) / √e. The tuning is the circular mean of the peaks' positions within their semitones.
+    A peak that is d semitones off a note of that tuning adds its weight × cos(πd) to the note.
+    """
+
+    envelope: Tensor
 
     def __init__(self) -> None:
         super().__init__()
         self.framing = Framing(SIZE, HIGHEST)
+        frequencies = self.framing.frequencies[FIRST_BIN:]
+        near = ((frequencies[:, None] - frequencies[1:-1]).abs() < ENVELOPE_HZ).float()
+        self.register_buffer("envelope", near / near.sum(0), persistent=False)
 
     def forward(self, waveforms: Tensor, lengths: Tensor) -> Notes:
-        frames = self.framing(waveforms, lengths)
-        magnitude = frames.magnitude[..., 3:]
-        levels = magnitude.log()
-        heights = peak_heights(magnitude) * Steps(magnitude, frames.lengths).mask[..., None]
+        """`(batch, samples)`, at the common loudness and zero past `lengths`."""
+        power = self.framing(waveforms, lengths)
+        magnitude = trailing_sum(power.values[..., FIRST_BIN:], SMOOTHING_FRAMES).sqrt()
+        envelope = magnitude @ self.envelope
+        weights = (peak_heights(magnitude) - envelope).relu() * envelope.rsqrt() * power.mask[..., None]
+
+        levels, centres = magnitude.log(), self.framing.frequencies[FIRST_BIN + 1 : -1]
         offsets = vertex(levels[..., :-2], levels[..., 1:-1], levels[..., 2:])
-        pitches = 69 + 12 * ((self.framing.frequencies[4:-1] + offsets * self.framing.spacing) / 440).log2()
-        w = heights[..., 10:]
-        a = 2 * torch.pi * pitches[..., 10:]
-        c, s = (w * a.cos()).sum((1, 2)) + 1e-6, (w * a.sin()).sum((1, 2))
-        tuning = torch.atan2(s, c) / (2 * torch.pi)
-        strength = torch.hypot(s, c) / (w.sum((1, 2)) + 1e-3)
-        tuned = pitches - tuning[:, None, None]
-        weights = heights * (torch.pi * tuned).cos().square()
-        strengths = weights.new_zeros(*weights.shape[:2], 12 * OCTAVES).scatter_add(2, tuned.round().long(), weights)
-        return Notes(Steps(strengths, frames.lengths), torch.stack([100 * tuning, strength], dim=1))
+        pitches = 69 + 12 * ((centres + offsets * self.framing.spacing) / 440).log2()
+        tuning, tuning_strength = circular_mean(pitches.flatten(1), (weights * (centres > TUNING_FROM_HZ)).flatten(1))
+
+        pitches = pitches - tuning[:, None, None]
+        shares = weights * (torch.pi * pitches).cos().abs()
+        strengths = shares.new_zeros(*shares.shape[:2], NOTES).scatter_add(2, pitches.round().long(), shares)
+        return Notes(Steps(strengths, power.lengths), 100 * tuning, tuning_strength)
+
+
+def circular_mean(pitches: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+    """Direction, from −0.5 to 0.5, and length of the weighted mean of exp(2πi × pitch) over each row."""
+    angles = 2 * torch.pi * pitches.frac()
+    real, imaginary = torch.linalg.vecdot(weights, angles.cos()) + 1e-6, torch.linalg.vecdot(weights, angles.sin())
+    return torch.atan2(imaginary, real) / (2 * torch.pi), torch.hypot(real, imaginary) / (weights.sum(1) + 1e-2)
