@@ -23,7 +23,7 @@ class WordsCommand(TyperCommand):
 def search(
     words: Annotated[
         list[str],
-        typer.Argument(metavar="WORD...", help="Labels, such as: jazz female -fast. Also: category.label"),
+        typer.Argument(metavar="WORD", help="Labels, such as: jazz female -fast. Also: category.label"),
     ],
     limit: LimitOption = 20,
     format: ListFormatOption = None,

@@ -10,7 +10,7 @@ from collannot_torch.cli.output import check_output
 
 
 def similar(
-    songs: Annotated[list[str], typer.Argument(metavar="SONG...", help="Audio files or folders, tagged or not.")],
+    songs: Annotated[list[str], typer.Argument(metavar="SONG", help="Audio files or folders, tagged or not.")],
     limit: LimitOption = 20,
     format: ListFormatOption = None,
     output: OutputOption = None,

@@ -1,7 +1,8 @@
 """`collannot tag`"""
 
+import os
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -28,7 +29,9 @@ def _writing_flag(name: str, help: str) -> object:
 def tag(
     inputs: Annotated[
         list[str] | None,
-        typer.Argument(metavar="INPUT...", help="Audio files, folders or an .npz of features. None: some examples."),
+        typer.Argument(
+            metavar="INPUT", help="Audio files, folders or an .npz of features. Without any: some examples."
+        ),
     ] = None,
     model: ModelOption = "default",
     format: FormatOption = None,
@@ -39,41 +42,47 @@ def tag(
     index: IndexOption = None,
     write: Annotated[bool, _writing_flag("--write", "Fill the files' empty genre, mood, BPM and key fields.")] = False,
     overwrite: Annotated[bool, _writing_flag("--overwrite", "Also replace the values that are there.")] = False,
-    dry_run: Annotated[bool, _writing_flag("--dry-run", "Show old → new and change no file.")] = False,
+    dry_run: Annotated[bool, _writing_flag("--dry-run", "Show old and new values, and change no file.")] = False,
     undo: Annotated[bool, _writing_flag("--undo", "Take back the last --write, or the last within INPUT.")] = False,
 ) -> None:
-    """Describe songs in words, and remember them for `search`, `similar` and `report`."""
+    """Describe songs in words, and remember them for search, similar and report."""
     from collannot_torch.library import Library
     from collannot_torch.library.library import is_features
-    from collannot_torch.library.writing import Writer
 
     inputs = inputs or []
     format = format or format_for(output, Format.table)
     writes = (write or dry_run) and not undo
+    if inputs and not any(map(os.path.lexists, inputs)):
+        raise CollannotError(f"{inputs[0]}: no such file or folder")
     if overwrite and not writes:
         raise CollannotError("--overwrite goes with --write or --dry-run")
     if writes and (not inputs or any(map(is_features, inputs))):
         raise CollannotError("--write needs audio files or folders as INPUT")
+    kinds = set(map(is_features, inputs))
+    columns = ["id"] * (True in kinds) + ["path", "duration", "bpm", "key"] * (kinds != {True}) + ["beats"] * beats
     log = EditLog(dry_run)
 
-    with Library(index, model) as library, ExitStack() as stack:
+    with Library(index, model) as library:
         check_output(output, [*inputs, model, given, library.path])
         if undo:
             emit(log.render(library.undo(inputs, dry_run=dry_run), format), output)
             say(log.summary("restored") if log.files else "Nothing to undo.")
             raise typer.Exit(1 if log.failed else 0)
-        writer = stack.enter_context(Writer(library.index, overwrite=overwrite, dry_run=dry_run)) if writes else None
-        annotations = _reported(_annotate(library, inputs, given, beats, cluster))
+
+        writer = library.writer(overwrite=overwrite, dry_run=dry_run) if writes else None
+        songs = _with_errors_told(_annotate(library, inputs, given, beats, cluster))
+        # A wrong call fails by the first song, and should do so before an earlier run's output is replaced.
+        songs = chain(list(islice(songs, 1)), songs)
         if writer and dry_run:
-            emit(log.render((writer.write(song) for song in annotations if "error" not in song), format), output)
+            emit(log.render((writer.write(song) for song in songs if "error" not in song), format), output)
         else:
-            annotations = _written(annotations, writer, log) if writer else annotations
-            emit(render(annotations, format, library.model_file.vocabulary, _columns(inputs, beats)), output)
+            songs = _written(songs, writer, log) if writer else songs
+            emit(render(songs, format, library.model_file.vocabulary, columns), output)
 
     tally = library.tally
     names = ["tagged", "unchanged", *(name for name in ("moved", "gone") if tally[name]), "failed"]
-    say(", ".join(f"{tally[name]:,} {name}" for name in names) + ".")
-    if writes:
+    say(", ".join(f"{tally[name]:,} {name}" for name in names) + "." if tally.total() else "No audio files were found.")
+    if writer:
         say(log.summary("written"))
     raise typer.Exit(1 if tally["failed"] or log.failed else 0)
 
@@ -81,34 +90,26 @@ def tag(
 def _annotate(
     library: "Library", inputs: list[str], given: Path | None, beats: bool, cluster: str | None
 ) -> Iterator[Annotation]:
-    if not inputs:
-        say("Tagging the example clips. Name a file or a folder to tag your own music.")
-        return library.stream(PACKAGE / "clips", beats=beats, remember=False)
     known = None
     if given:
         from collannot_torch.labels import read_given
 
         known = read_given(given, library.model_file.vocabulary, say)
-    return library.stream(inputs, given=known, beats=beats, cluster=cluster)
+    if not inputs:
+        say("Tagging the example clips. Name a file or a folder to tag your own music.")
+    return library.stream(inputs or PACKAGE / "clips", given=known, beats=beats, cluster=cluster, remember=bool(inputs))
 
 
-def _reported(annotations: Iterable[Annotation]) -> Iterator[Annotation]:
-    for annotation in annotations:
-        if "error" in annotation:
-            say(f"{one_line(song_name(annotation))}: {annotation['error']}", style="red")
-        yield annotation
+def _with_errors_told(songs: Iterable[Annotation]) -> Iterator[Annotation]:
+    for song in songs:
+        if "error" in song:
+            say(f"{one_line(song_name(song))}: {song['error']}", style="red")
+        yield song
 
 
-def _written(annotations: Iterable[Annotation], writer: "Writer", log: EditLog) -> Iterator[Annotation]:
-    for annotation in annotations:
-        if "error" not in annotation:
-            log.add(writer.write(annotation))
-        yield annotation
-
-
-def _columns(inputs: list[str], beats: bool) -> list[str]:
-    from collannot_torch.library.library import is_features
-
-    kinds = set(map(is_features, inputs))
-    audio = [] if kinds == {True} else ["path", "duration", "bpm", "key"]
-    return [*(["id"] if True in kinds else []), *audio, *(["beats"] if beats else [])]
+def _written(songs: Iterable[Annotation], writer: "Writer", log: EditLog) -> Iterator[Annotation]:
+    for song in songs:
+        if "error" not in song:
+            log.add(writer.write(song))
+        yield song
+    writer.finish()

@@ -14,6 +14,7 @@ from collannot_torch.errors import AudioError
 
 def timeline(
     song: Annotated[Path, typer.Argument(metavar="SONG", help="An audio file.", exists=True, dir_okay=False)],
+    seconds: Annotated[float, typer.Option(metavar="S", min=5, max=240, help="The length of a section.")] = 30,
     model: ModelOption = "default",
     format: FormatOption = None,
     output: OutputOption = None,
@@ -24,9 +25,9 @@ def timeline(
     check_output(output, [song, model])
     tagger = Tagger.load(model)
     try:
-        sections = tagger.timeline(song)
+        sections = tagger.timeline(song, seconds)
     except AudioError as error:
-        say(f"{song}: {error}", style="red")
+        say(str(error), style="red")
         raise typer.Exit(1) from None
     format = format or format_for(output, Format.table)
     emit(render(sections, format, tagger.vocabulary, ["start", "end", "bpm", "key"]), output)

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
@@ -116,7 +116,7 @@ class Index:
         }
         return cast(Annotation, json.loads(rest) | {"path": path, "scores": scores})
 
-    def credits(self, song: int) -> dict[str, Any]:
+    def credits(self, song: int) -> dict[str, str]:
         [row] = self.database.execute("SELECT title, artist, album FROM songs WHERE id = ?", song)
         return {name: value for name, value in zip(CREDITS, row, strict=True) if value}
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import chain, groupby, islice
 from pathlib import Path
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
@@ -85,15 +85,20 @@ class Library:
 
     def write(self, annotations: Iterable[Annotation], *, overwrite: bool = False, dry_run: bool = False) -> list[Edit]:
         """Store annotations in their files' own tags. Only empty fields are filled, unless `overwrite` is set."""
-        with Writer(self.index, overwrite=overwrite, dry_run=dry_run) as writer:
-            return [writer.write(annotation) for annotation in annotations if "error" not in annotation]
+        writer = self.writer(overwrite=overwrite, dry_run=dry_run)
+        edits = [writer.write(annotation) for annotation in annotations if "error" not in annotation]
+        writer.finish()
+        return edits
+
+    def writer(self, *, overwrite: bool = False, dry_run: bool = False) -> Writer:
+        """`write`, one file at a time."""
+        return Writer(self.index, overwrite=overwrite, dry_run=dry_run)
 
     def undo(self, inputs: Inputs = (), *, dry_run: bool = False) -> list[Edit]:
         """Take back the latest `write`, or the latest within `inputs`. Fields that were edited since then stay."""
         paths = _listed(inputs)
-        with Writer(self.index, dry_run=dry_run) as writer:
-            Scan(self.index, paths)
-            return writer.undo([Path(path).resolve() for path in paths])
+        Scan(self.index, paths)  # Finds the files that have moved since.
+        return self.writer(dry_run=dry_run).undo([Path(path).resolve() for path in paths])
 
     def search(self, words: str | Iterable[str], limit: int | None = 20) -> list[Match]:
         """The songs most likely to be all of `words`. Each is a label or `category.label`; `-word` turns one round."""
@@ -138,7 +143,7 @@ class Library:
 
     def _matches(self, model: Model, song: int) -> Iterator[Match]:
         for path in filter(os.path.isfile, self.index.paths_of(song)):
-            yield Match(**self.index.annotation(model, song, str(path)), **self.index.credits(song))
+            yield cast(Match, {**self.index.annotation(model, song, str(path)), **self.index.credits(song)})
 
     def _examples(self, model: Model, inputs: list[str]) -> list[Annotation]:
         annotations, new = [], []

@@ -24,7 +24,7 @@ class Survey(NamedTuple):
             hashes = {stream.index: hashlib.sha256() for stream in container.streams}
             for packet in container.demux():
                 if packet.size:
-                    hashes[packet.stream.index].update(packet)
+                    hashes[packet.stream_index].update(packet)
             return cls(sorted(hash.digest() for hash in hashes.values()), texts - {""})
 
 

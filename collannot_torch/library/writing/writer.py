@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from collannot_torch.annotation import Annotation
 from collannot_torch.console import track
@@ -35,7 +35,7 @@ class Edit:
 
 
 class Writer:
-    """One run of writing. Leaving its `with` block without an exception marks the run as finished."""
+    """One run of writing or undoing."""
 
     def __init__(self, index: Index, *, overwrite: bool = False, dry_run: bool = False) -> None:
         if not find_spec("mutagen"):
@@ -44,13 +44,6 @@ class Writer:
         self._overwrite, self._dry_run = overwrite, dry_run
         self._run: int | None = None
         self._swept: set[Path] = set()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, exception_type: type | None, *details: object) -> None:
-        if self._run and not exception_type:
-            self._journal.finish(self._run)
 
     def write(self, annotation: Annotation) -> Edit:
         edit = Edit(annotation["path"])
@@ -68,6 +61,11 @@ class Writer:
             self._apply(stamp, tags, changes)
             edit.changes = changes
         return edit
+
+    def finish(self) -> None:
+        """Without this the run counts as interrupted, and a repeat of it carries it on."""
+        if self._run:
+            self._journal.finish(self._run)
 
     def undo(self, within: Sequence[Path]) -> list[Edit]:
         if not (latest := self._journal.latest(within)):

@@ -1,0 +1,107 @@
+"""The commands around the library, as a user calls them."""
+
+import csv
+import io
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from mutagen.flac import FLAC
+
+from collannot_torch.cli import main
+from collannot_torch.cli.formats import Format, render
+from tests.library.material import VOCABULARY, annotation_of, make_song, use_fake_model
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path):
+    """Runs a command beside `music/a.flac` and `music/b.flac`; gives its status, output and messages."""
+    use_fake_model(monkeypatch)
+    monkeypatch.chdir(tmp_path)
+    make_song(tmp_path / "music" / "a.flac", 300)
+    make_song(tmp_path / "music" / "b.flac", 400, tags={"title": "B\x1b[2J", "genre": "Metal"})
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["collannot", *arguments])
+        with pytest.raises(SystemExit) as exit:
+            main()
+        return exit.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_a_broken_file_costs_one_message_and_the_status(run):
+    Path("music/broken.mp3").touch()
+    status, output, messages = run("tag", "music", "--format", "jsonl")
+    lines = [json.loads(line) for line in output.splitlines()]
+    assert status == 1
+    assert [Path(line["path"]) for line in lines] == sorted(Path("music").iterdir())
+    assert lines[2].keys() == {"path", "error"}
+    assert messages.count("broken.mp3") == 1
+    assert messages.endswith("2 tagged, 0 unchanged, 1 failed.\n")
+    assert run("tag", "music")[2].endswith("0 tagged, 2 unchanged, 1 failed.\n")
+
+
+def test_the_table_lists_facts_and_chosen_labels_and_spells_out_control_codes():
+    song = annotation_of("a\x1b[2J\n.mp3", genre={"Jazz": 0.914}, instrument={}) | {"duration": 3725.0}
+    [text] = render([song], Format.table, VOCABULARY, [])
+    assert text == "a\\x1b[2J\\n.mp3  (1:02:05, 120 BPM, F# minor)\n  genre       Jazz 91%\n  instrument  -\n"
+
+
+def test_csv_holds_exact_scores_and_no_formulas(run):
+    Path("music/a.flac").rename("=1+1.flac")
+    scores = json.loads(run("tag", "=1+1.flac", "--format", "jsonl")[1])["scores"]
+    assert run("tag", "=1+1.flac", "--beats", "-o", "out.csv")[:2] == (0, "")
+    [row] = csv.DictReader(io.StringIO(Path("out.csv").read_text("utf-8")))
+    assert (row["path"], row["beats"], float(row["genre.Jazz"])) == ("'=1+1.flac", "0.1;0.6", scores["genre"]["Jazz"])
+
+
+@pytest.mark.parametrize("target", ["music/a.flac", "music/b.flac", "given.csv", "index.sqlite"])
+def test_results_never_replace_an_input_a_song_or_the_index(run, target):
+    run("tag", "music")
+    Path("given.csv").write_text("path,genre\nmusic/a.flac,Jazz\n")
+    before = Path(target).read_bytes()
+    assert run("tag", "music/a.flac", "--given", "given.csv", "-o", target)[0] == 2
+    assert Path(target).read_bytes() == before
+
+
+@pytest.mark.parametrize("arguments", [["--write"], ["music", "--overwrite"], ["x.npz", "--write"], ["nowhere"]])
+def test_a_wrong_call_has_status_2(run, arguments):
+    Path("x.npz").touch()
+    status, output, messages = run("tag", *arguments)
+    assert (status, output) == (2, "")
+    assert messages.startswith("error: ")
+
+
+def test_dry_run_write_and_undo(run):
+    output = run("tag", "music", "--write", "--dry-run", "--overwrite")[1]
+    assert "(empty) → Am" in output
+    assert "Metal → " in output
+    assert "bpm" not in FLAC("music/a.flac")
+    assert run("tag", "music", "--write")[2].endswith("2 written, 0 left alone, 0 failed.\n")
+    assert FLAC("music/a.flac")["bpm"] == ["33"]
+    assert run("tag", "--undo")[2] == "2 restored, 0 left alone, 0 failed.\n"
+    assert run("tag", "--undo")[2] == "Nothing to undo.\n"
+
+
+def test_a_negated_word_is_no_option(run):
+    run("tag", "music")
+    status, output, _ = run("search", "-slow", "-n", "1", "--format", "jsonl")
+    match = json.loads(output)
+    assert (status, match["fit"]) == (0, 1 - match["scores"]["arousal"]["Slow"])
+
+
+def test_similar_prints_a_table_or_writes_a_playlist(run):
+    run("tag", "music")
+    assert run("similar", "music/a.flac")[1].endswith("b.flac  (B\\x1b[2J)\n")
+    run("similar", "music/a.flac", "-o", "list.m3u8")
+    assert Path("list.m3u8").read_text("utf-8").splitlines()[::2] == ["#EXTM3U", str(Path("music/b.flac").resolve())]
+
+
+def test_searching_imports_no_torch(run):
+    run("tag", "music")
+    for command in (["search", "jazz"], ["similar", "music/a.flac"]):
+        call = [sys.executable, "-X", "importtime", "-m", "collannot_torch", *command]
+        assert " torch\n" not in subprocess.run(call, capture_output=True, text=True, check=True).stderr
