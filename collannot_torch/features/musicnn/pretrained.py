@@ -22,6 +22,7 @@ DEAD_DEVIATION = 5e-3
 NEGLIGIBLE = 1e-15
 """Smaller weights become zero: their products are subnormal numbers, on which many CPUs are very slow."""
 
+Shape = tuple[int, ...]
 Layer = dict[str, Tensor]
 """A layer's variables, by TensorFlow's names."""
 
@@ -86,17 +87,17 @@ def _numbered(kind: str, index: int) -> str:
     return f"{kind}_{index}" if index else kind
 
 
-def _variable_shapes() -> dict[str, tuple[int, ...]]:
+def _variable_shapes() -> dict[str, Shape]:
     channels = 2 * TIMBRAL_FILTERS + 3 * TEMPORAL_FILTERS
     width = network.MIDDLE_WIDTH
     pooled = 2 * (channels + network.MIDDLE_LAYERS * width)
-    convolutions = [
+    convolutions: list[Shape] = [
         *((7, bands, 1, TIMBRAL_FILTERS) for bands in network.TIMBRAL_BANDS),
         *((frames, 1, 1, TEMPORAL_FILTERS) for frames in network.TEMPORAL_FRAMES),
         *((7, inputs, 1, width) for inputs in (channels, width, width)),
     ]
-    dense = [(pooled, network.EMBEDDING_WIDTH), (network.EMBEDDING_WIDTH, network.TAG_COUNT)]
-    shapes: dict[str, tuple[int, ...]] = {"beta1_power": (), "beta2_power": ()}
+    dense: list[Shape] = [(pooled, network.EMBEDDING_WIDTH), (network.EMBEDDING_WIDTH, network.TAG_COUNT)]
+    shapes: dict[str, Shape] = {"beta1_power": (), "beta2_power": ()}
     for kind, kernels in {"conv2d": convolutions, "dense": dense}.items():
         for index, kernel in enumerate(kernels):
             shapes |= {f"{_numbered(kind, index)}/kernel": kernel, f"{_numbered(kind, index)}/bias": kernel[-1:]}

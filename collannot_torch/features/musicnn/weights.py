@@ -8,8 +8,6 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from filelock import FileLock
-
 from collannot_torch.console import say
 from collannot_torch.errors import CollannotError
 from collannot_torch.folders import cache_folder
@@ -62,6 +60,8 @@ def download_wheel(folder: Path) -> Path:
 
 def _fill_cache(folder: Path) -> None:
     """Of several processes that start together, one does the work and the others wait for it."""
+    from filelock import FileLock  # Slow to import, and seldom needed.
+
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "lock"), tempfile.TemporaryDirectory(dir=folder) as scratch:
         if all(_has_hash(folder / name, sha256) for name, sha256 in CHECKPOINT_SHA256.items()):
