@@ -51,7 +51,7 @@ def salience(onsets: Steps) -> Tensor:
     inside = onsets.mask.to(curve.dtype)
     centred = (smooth - moving_mean(smooth * inside, inside, ONSET_RATE // 2)) * inside
     squares = centred.square()
-    floor = 0.01 * squares.sum(1, keepdim=True) / onsets.lengths[:, None] + 1e-6
+    floor = 1e-4 * squares.sum(1, keepdim=True) / onsets.lengths[:, None] + 1e-6
     return centred * (moving_mean(squares, inside, 3 * ONSET_RATE) + floor).rsqrt()
 
 

@@ -7,7 +7,8 @@ from torch import Tensor, nn
 
 from collannot_torch.features.onsets import ONSET_RATE, interpolate
 
-SLOWEST_BPM, USUAL_BPM, FASTEST_BPM = 45, 120, 225
+SLOWEST_BPM, USUAL_BPM, FASTEST_BPM = 45, 128, 225
+PRIOR_OCTAVES = 1.4
 CANDIDATES_PER_OCTAVE = 96
 MULTIPLES = 4
 """A period is supported by repetition after 1, 2, 3 and 4 beats."""
@@ -19,7 +20,7 @@ SUPPORT_FLOOR = 0.01
 class BeatPeriod(nn.Module):
     """The period τ that maximises p(τ) Σ_k r(kτ), with r the curve's autocorrelation.
 
-    The prior p is log-normal around 120 BPM with a deviation of one octave. Candidates lie 0.7% apart.
+    The prior p is log-normal around 128 BPM with a deviation of 1.4 octaves. Candidates lie 0.7% apart.
     """
 
     periods: Tensor
@@ -33,7 +34,7 @@ class BeatPeriod(nn.Module):
         periods = 60 * ONSET_RATE / USUAL_BPM / 2**octaves
         self.register_buffer("periods", periods, persistent=False)
         self.register_buffer("lags", torch.outer(torch.arange(1, MULTIPLES + 1), periods).flatten(), persistent=False)
-        self.register_buffer("prior", (-octaves.square() / 2).exp(), persistent=False)
+        self.register_buffer("prior", (-(octaves / PRIOR_OCTAVES).square() / 2).exp(), persistent=False)
 
     def forward(self, salience: Tensor) -> Tensor:
         """`(batch, frames)`, zero in the padding, to `(batch,)` in frames."""

@@ -1,0 +1,21 @@
+from collannot_torch.features.extractor import FeatureExtractor
+from collannot_torch.features.settings import FeatureSettings
+from collannot_torch.streams import separate
+from tests.features.checks import assert_same, music, run
+
+
+def test_sets_together_give_what_each_gives_alone():
+    row = music(3)
+    duan, sordo, both = (
+        run(FeatureExtractor(FeatureSettings(sets)), row)[0] for sets in (("duan",), ("sordo",), ("duan", "sordo"))
+    )
+    assert_same(both, duan | sordo, tolerance=0)
+
+
+def test_without_lengths_all_of_a_row_counts():
+    extractor, row = FeatureExtractor(FeatureSettings(("duan",))), music(3)
+    assert_same(separate(extractor(row[None]))[0], run(extractor, row)[0], tolerance=0)
+
+
+def test_constants_stay_out_of_model_files():
+    assert not FeatureExtractor(FeatureSettings(("duan",))).state_dict()
