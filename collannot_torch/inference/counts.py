@@ -34,7 +34,9 @@ class Counts(nn.Module):
         for c in categories:
             if not 0 <= c.fewest <= min(c.most, len(c.labels)):
                 raise CollannotError(f"{c.name}: cannot choose {c.fewest} to {c.most} of {len(c.labels)} labels")
+        self.spans = vocabulary.spans
         self.sizes = [len(c.labels) for c in categories]
+        self.limits = [min(c.most, len(c.labels)) for c in categories]
         category = torch.tensor([index for index, c in enumerate(categories) for _ in c.labels])
         self.register_buffer("category", category, persistent=False)
         self.register_buffer("fewest", torch.tensor([[c.fewest for c in categories]]), persistent=False)

@@ -4,54 +4,86 @@ import torch
 from torch import Tensor, nn
 
 from collannot_torch.inference.counts import Choice, Counts
-from collannot_torch.inference.potentials import Evidence, Potentials, messages, pair_mask
+from collannot_torch.inference.potentials import Evidence, Potentials, full_precision, messages, pair_mask
+from collannot_torch.inference.search import BARRED, search
 from collannot_torch.vocabulary import Vocabulary
+
+CHAINS = 32
+NOISE = (1.0, 0.5, 0.2, 0.0)
+"""For each sweep, the deviation of a label's noise as a multiple of its couplings' norm."""
+LARGEST_SCORE = 1e15
+WORKSPACE = 2**22
+"""About how many numbers a search holds at once. Larger batches are searched in parts."""
 
 
 class Decoder(nn.Module):
-    """argmax score(y) over the annotations that satisfy every count."""
+    """argmax score(y) over the annotations that satisfy every count (Duan et al. 2008, Eq. 4, 7 and 8).
+
+    Without couplings the answer is exact. With them the problem is NP-hard, and the answer is the best of `CHAINS`
+    local searches, each led its own way by noise on the unary scores that fades from sweep to sweep. The noise is
+    the same for every song and call, so a song's answer depends on nothing but its potentials.
+
+    Pairs in `conflicts`, `(labels, labels)` bool, are not chosen together unless counts or evidence force it.
+    """
 
     conflicts: Tensor | None
+    noise: Tensor
 
     def __init__(self, vocabulary: Vocabulary, conflicts: Tensor | None = None) -> None:
         super().__init__()
         self.counts = Counts(vocabulary)
-        mask = None if conflicts is None else pair_mask(conflicts, len(vocabulary))
-        self.register_buffer("conflicts", mask, persistent=False)
+        labels = len(vocabulary)
+        mask = None if conflicts is None else pair_mask(conflicts, labels)
+        self.register_buffer("conflicts", mask if mask is not None and mask.any() else None, persistent=False)
+        noise = torch.randn(len(NOISE), labels, CHAINS, generator=torch.Generator().manual_seed(0))
+        self.register_buffer("noise", noise * torch.tensor(NOISE)[:, None, None], persistent=False)
+        slots = sum(size * limit for size, limit in zip(self.counts.sizes, self.counts.limits, strict=True))
+        self.songs_at_once = max(WORKSPACE // (labels**2 + CHAINS * (slots + 4 * labels)), 1)
 
     @torch.no_grad()
     def forward(self, potentials: Potentials, evidence: Evidence | None = None) -> Tensor:
         """`(batch, labels)` bool."""
         choice = self.counts(potentials, evidence)
-        unary, coupling = potentials
-        given = torch.zeros_like(unary, dtype=torch.bool) if evidence is None else evidence.present & evidence.known
-        chosen = self.top(unary, choice)
-        if coupling is None and self.conflicts is None:
-            return chosen | given
-        labels = unary.shape[1]
-        coupling = unary.new_zeros(labels, labels) if coupling is None else coupling
-        if self.conflicts is not None:
-            coupling = coupling - self.conflicts * (2 * (unary.abs() + coupling.abs().sum(-1)).amax() + 1)
-        category = self.counts.category
-        for _ in range(20):
-            gain = (unary + messages((chosen | given).to(unary.dtype), coupling)) * torch.where(chosen, -1, 1)
-            gain = gain.masked_fill(~choice.free, -torch.inf)
-            count = self.counts.count(chosen)
-            alone = torch.where(chosen, (count > choice.fewest)[:, category], (count < choice.most)[:, category])
-            swaps = (category[:, None] == category) & (chosen[:, None] != chosen[:, :, None])
-            moves = (gain[:, None] + gain[:, :, None] - coupling).masked_fill(~swaps, -torch.inf)
-            moves.diagonal(0, 1, 2).copy_(gain.masked_fill(~alone, -torch.inf))
-            best, move = moves.flatten(1).max(1, keepdim=True)
-            index = torch.arange(labels, device=unary.device)
-            chosen = chosen ^ (((index == move // labels) | (index == move % labels)) & (best > 0))
+        unary, coupling = tame(potentials.unary), potentials.coupling
+        choice = Choice(*(part.expand(len(unary), -1) for part in choice))
+        given = torch.zeros_like(choice.free) if evidence is None else evidence.present & evidence.known
+        if coupling is not None:
+            chosen, unsolved = torch.empty_like(given), torch.arange(len(unary), device=unary.device)
+        else:
+            chosen = self.top(unary, choice)
+            if self.conflicts is None:
+                return chosen | given
+            clashes = messages((chosen | given).float(), self.conflicts.float()) * chosen
+            coupling, unsolved = unary.new_zeros(self.conflicts.shape), clashes.any(1).nonzero()[:, 0]
+        with full_precision(unary):
+            for start in range(0, len(unsolved), self.songs_at_once):
+                rows = unsolved[start : start + self.songs_at_once]
+                couplings = tame(coupling if coupling.dim() == 2 else coupling.index_select(0, rows))
+                chosen[rows] = self.solve(unary[rows], couplings, given[rows], Choice(*(part[rows] for part in choice)))
         return chosen | given
 
     def top(self, unary: Tensor, choice: Choice) -> Tensor:
+        """In each category the labels with positive scores, or as many of the best as the counts demand."""
         parts = []
-        for scores, (free, fewest, most) in zip(
-            unary.split(self.counts.sizes, 1), self.counts.split(choice), strict=True
-        ):
-            scores = scores.masked_fill(~free, -torch.inf)
-            ranks = scores.argsort(dim=1, descending=True, stable=True).argsort(1)
-            parts.append(ranks < (scores > 0).sum(1, keepdim=True).clamp(fewest, most))
+        categories = unary.masked_fill(~choice.free, -BARRED).split(self.counts.sizes, 1)
+        for scores, (_, fewest, most) in zip(categories, self.counts.split(choice), strict=True):
+            order = scores.argsort(dim=1, descending=True, stable=True)
+            count = (scores > 0).sum(1, keepdim=True).clamp(fewest, most)
+            taken = torch.arange(scores.shape[1], device=scores.device) < count
+            parts.append(taken.scatter(1, order, taken))
         return torch.cat(parts, 1)
+
+    def solve(self, unary: Tensor, coupling: Tensor, given: Tensor, choice: Choice) -> Tensor:
+        """The free labels to choose. A conflict becomes a coupling that outweighs all of the song's scores."""
+        spread = coupling.norm(dim=-1).expand_as(unary)
+        if self.conflicts is not None:
+            spread = spread + self.conflicts.any(1) * unary.std(1, correction=0, keepdim=True)
+            penalty = 2 * (unary.abs() + coupling.abs().sum(-1)).sum(1) + 1
+            coupling = coupling - penalty[:, None, None] * self.conflicts
+        unary = unary + messages(given.float(), coupling)
+        return search(unary, coupling.reshape(-1, *coupling.shape[-2:]), spread, self.noise, self.counts, choice)
+
+
+def tame(scores: Tensor) -> Tensor:
+    """Float32 scores among which `BARRED` has no rival, so that the counts hold even for NaN and infinity."""
+    return scores.float().nan_to_num().clamp_(-LARGEST_SCORE, LARGEST_SCORE)

@@ -9,7 +9,7 @@ from collannot_torch.errors import CollannotError
 from collannot_torch.inference.count_tree import CountTree
 from collannot_torch.inference.counts import Choice, Counts
 from collannot_torch.inference.enumerated import Enumerated, LabelSets, is_small
-from collannot_torch.inference.potentials import Evidence, Potentials, messages
+from collannot_torch.inference.potentials import Evidence, Potentials, full_precision, messages
 from collannot_torch.vocabulary import Vocabulary
 
 ITERATIONS = 3
@@ -113,7 +113,3 @@ def widen(potentials: Potentials) -> Potentials:
     unary, coupling = potentials
     dtype = torch.promote_types(unary.dtype, torch.float32)
     return Potentials(unary.to(dtype), None if coupling is None else coupling.to(dtype))
-
-
-def full_precision(tensor: Tensor) -> torch.autocast:
-    return torch.autocast("cuda" if tensor.is_cuda else "cpu", enabled=False)

@@ -43,3 +43,7 @@ def pair_mask(pairs: Tensor, labels: int) -> Tensor:
     if mask.shape != (labels, labels):
         raise CollannotError(f"expected label pairs as a mask of shape ({labels}, {labels}), got {tuple(mask.shape)}")
     return (mask | mask.T).fill_diagonal_(False)
+
+
+def full_precision(tensor: Tensor) -> torch.autocast:
+    return torch.autocast("cuda" if tensor.is_cuda else "cpu", enabled=False)
