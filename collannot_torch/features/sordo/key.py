@@ -15,15 +15,15 @@ CHORDS = {
     "seventh": (1, 0, 0, 0, 1, 0, 0, 1, 0, 0, 1, 0),
 }
 PROFILES = (
-    (6, 0.5, 3, 0.5, 4.5, 3, 0.5, 5, 0.5, 3, 0, 3),
+    (6, 0.5, 3, 0.5, 4.5, 3, 0.5, 5, 0.5, 4, 0, 3),
     (6, 0.5, 2.5, 4.5, 0.5, 3.5, 0.5, 5, 2.5, 0.5, 1.5, 2.5),
 )
 """Major and minor, from the tonic up: between Temperley's profiles and ones that stress the pentatonic notes."""
 
-BASS, TREBLE = range(28, 55), range(55, 86)
+BASS, TREBLE = range(28, 55), range(55, 81)
 """MIDI numbers."""
 
-BASS_WEIGHT = 0.8
+BASS_WEIGHT = 0.7
 CHORD_FRAMES = 16
 CHORD_SHARPNESS = 10.0
 
