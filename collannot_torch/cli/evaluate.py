@@ -75,7 +75,7 @@ def evaluate(
         overrides=overrides or (),
         given=given or (),
         ignore=ignore or (),
-        split=split and split.value,
+        split=split,
         folds=folds,
         seed=seed,
     )

@@ -79,5 +79,5 @@ def rows_of(corpus: Corpus, table: LabelTable) -> np.ndarray:
 def training_part(corpus: Corpus, kept: np.ndarray) -> Corpus:
     """The corpus that `collannot train` would have, given a table of only these songs."""
     part = corpus.subset(np.flatnonzero(kept))
-    table = part.table.with_labels(part.table.present.any(0)) if part.table.vocabulary.inferred else part.table
+    table = part.table.with_labels(part.table.present.sum(0) > 0) if part.table.vocabulary.inferred else part.table
     return replace(part, table=replace(table, folds=None, splits=None))

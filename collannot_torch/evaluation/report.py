@@ -36,7 +36,7 @@ def as_json(evaluation: Evaluation) -> str:
 def as_tables(evaluation: Evaluation, *, per_label: bool = False) -> str:
     """Aligned Markdown tables, which read as well in a terminal."""
     table, measures = evaluation.table, evaluation.measures
-    overall = ([n, m.precision, m.recall, m.f, m.macro_f, m.auc, m.mean_average_precision] for n, m in measures.items())
+    overall = ((n, m.precision, m.recall, m.f, m.macro_f, m.auc, m.mean_average_precision) for n, m in measures.items())
     songs = ([n, *astuple(m.per_song)[:4], *m.per_song.precision_at.values()] for n, m in measures.items())
     categories = (
         [category.name, *(triple(m.by_category[category.name]) for m in measures.values())]

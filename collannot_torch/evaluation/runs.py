@@ -12,7 +12,7 @@ from collannot_torch.console import say
 from collannot_torch.errors import CollannotError
 from collannot_torch.evaluation.answers import Answers, places_in, rows_of, training_part
 from collannot_torch.evaluation.comparison import Evaluation, compare
-from collannot_torch.evaluation.trials import Split, Trial, held_out, plan_trials
+from collannot_torch.evaluation.trials import Trial, held_out, plan_trials
 from collannot_torch.features.settings import FeatureSettings
 from collannot_torch.labels import LabelTable, load_vocabulary, read_labels
 from collannot_torch.labels.problems import SHOWN, suggestion
@@ -35,7 +35,7 @@ def evaluate(
     overrides: Sequence[str] = (),
     given: Sequence[str] = (),
     ignore: Sequence[str] = (),
-    split: Split | None = None,
+    split: str | None = None,
     folds: int | None = None,
     seed: int = 0,
 ) -> Evaluation:

@@ -1,14 +1,13 @@
 """Which songs train and which are scored."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from collannot_torch.errors import CollannotError
 from collannot_torch.labels import LabelTable, group_folds
 
-Split = Literal["folds", "fixed", "paper"]
-
+SPLITS = ("folds", "fixed", "paper")
 FOLDS = 5
 PAPER_TRAINING_SHARE = 0.25
 
@@ -20,8 +19,10 @@ class Trial(NamedTuple):
     test: np.ndarray
 
 
-def plan_trials(table: LabelTable, split: Split | None, folds: int | None, seed: int) -> tuple[str, list[Trial]]:
+def plan_trials(table: LabelTable, split: str | None, folds: int | None, seed: int) -> tuple[str, list[Trial]]:
     """The protocol in words, and its trials. Left to itself it follows a `fold` column, else a `split` column."""
+    if split not in (None, *SPLITS):
+        raise CollannotError(f"split {split!r} is not one of: {', '.join(SPLITS)}")
     if folds is not None and split not in (None, "folds"):
         raise CollannotError(f"a number of folds does not go with the {split} split")
     if split is None and folds is None and table.folds is None and table.splits is not None:

@@ -18,7 +18,7 @@ FEW_NEIGHBOURS = ["knn.neighbours=5", "knn.threshold=0.5"]
 
 @pytest.fixture
 def rows():
-    """Genre can be heard. Mood cannot, but follows from `era`. One song alone has a rare mood."""
+    """Genre can be heard; era and mood cannot. One song alone has a rare mood, and one an unknown genre."""
     random = np.random.default_rng(0)
     rows = []
     for number, (genre, era) in enumerate(random.integers(0, 2, (60, 2))):
@@ -78,13 +78,13 @@ def test_a_fold_is_tagged_as_by_a_model_trained_on_a_table_of_the_others(rows, w
     assert evaluation.measures["prior"].auc == 50
 
 
-def test_a_given_category_is_revealed_and_an_ignored_one_is_not(rows, write, features):
-    options = {"configs": ["duan-collective-gmm"], "features": features, "overrides": ["gmm.components=1"]}
-    given, ignored = (evaluate(write(rows), **options, **{way: ["Era"]}) for way in ("given", "ignore"))
-    assert given.table.vocabulary == ignored.table.vocabulary
-    helped, alone = (evaluation.measures["duan-collective-gmm"].by_category for evaluation in (given, ignored))
-    assert list(helped) == ["genre", "mood"]
-    assert helped["mood"].f > 90 and alone["mood"].f < 75
+def test_a_given_category_is_revealed_where_known_and_an_ignored_one_never(rows, write, features, monkeypatch):
+    revealed, predict = [], Tagger.predict
+    monkeypatch.setattr(Tagger, "predict", lambda *call: revealed.extend(call[2]) or predict(*call))
+    evaluation = evaluate(write(rows), configs=["sordo-knn"], features=features, given=["Genre"], ignore=["era"])
+    by_fold = sorted(rows, key=lambda row: row["fold"])
+    assert revealed == [{"genre": [row["genre"]]} if row["genre"] else {} for row in by_fold]
+    assert list(evaluation.measures["sordo-knn"].by_category) == ["mood"]
 
 
 def test_a_model_is_scored_on_the_labels_that_it_shares_with_the_table(rows, write, features, trained, capsys):
@@ -105,10 +105,10 @@ def test_a_model_is_scored_on_the_test_songs_if_there_are_any(rows, write, featu
 
 
 def test_the_command_compares_configs_as_json_and_saves_them(rows, write, features, tmp_path, monkeypatch, capsys):
-    arguments = [write(rows), "--config", "sordo-knn", "duan-gmm", "--set", *FEW_NEIGHBOURS, "--features", features]
+    arguments = [write(rows), "--config", "sordo-knn", "sordo-hybrid", "--set", *FEW_NEIGHBOURS, "--features", features]
     assert run(monkeypatch, *arguments, "--split", "paper", "--format", "json", "--save", tmp_path / "out") == 0
     printed = json.loads(capsys.readouterr().out)
-    assert (printed["songs"], list(printed["results"])) == (45, ["prior", "sordo-knn", "duan-gmm"])
+    assert (printed["songs"], list(printed["results"])) == (45, ["prior", "sordo-knn", "sordo-hybrid"])
     assert len(printed["differences"]) == 3
     assert printed == json.loads((tmp_path / "out/results.json").read_text())
 
