@@ -1,6 +1,7 @@
 """Decoding, downmixing and resampling, about a second at a time."""
 
 from collections.abc import Iterable, Iterator
+from functools import reduce
 from io import BufferedReader
 from itertools import groupby
 from pathlib import Path
@@ -21,8 +22,17 @@ CONTAINERS = (
 )
 """Formats that hold their own audio. FFmpeg would also follow playlists, to other files and to the network."""
 
-OUT_OF_PHASE = -0.8
-"""Below this correlation, one of two channels is taken to be wired the wrong way round."""
+OPTIONS = {
+    "format_whitelist": CONTAINERS,
+    "protocol_whitelist": "none",
+    "max_probe_packets": "2",  # Looking through more of a WAV file for DTS costs as much as reading a minute of it.
+    "max_pixels": "1",  # Cover art is not unpacked.
+}
+
+DEMUX_ATTEMPTS = 100
+
+CANCELLED = 0.1
+"""If the mean keeps less of a channel's energy (a correlation below -0.8), one is wired the wrong way round."""
 
 LOUDEST = 2.0**32
 """Some programs write float files on the scale of integers. A sample beyond that is damage."""
@@ -44,7 +54,7 @@ def decode(path: str | Path) -> Iterator[np.ndarray]:
 
 def _open_container(file: BufferedReader) -> InputContainer:
     try:
-        return av.open(file, "r", container_options={"format_whitelist": CONTAINERS, "protocol_whitelist": "none"})
+        return av.open(file, "r", options=OPTIONS)
     except av.FFmpegError as error:
         raise AudioError("not audio in a known format, or its header is damaged") from error
 
@@ -63,17 +73,30 @@ def _frames(container: InputContainer) -> Iterator[av.AudioFrame]:
         raise AudioError("its codec is unknown or copy-protected")
     stream.codec_context.thread_count = 1
     good = bad = 0
-    try:
-        for packet in container.demux(stream):
-            try:
-                yield from packet.decode()
-                good += 1
-            except av.FFmpegError:
-                bad += 1
-    except av.FFmpegError:
-        bad += 1
+    for packet in _packets(container, stream):
+        try:
+            frames = packet.decode()
+        except av.FFmpegError:
+            bad += 1
+        else:
+            good += bool(frames)
+            yield from frames
+    if not good:
+        raise AudioError("holds no audio that can be decoded")
     if bad > good:
         raise AudioError("most of its audio is damaged or copy-protected")
+
+
+def _packets(container: InputContainer, stream: av.AudioStream) -> Iterator[av.Packet]:
+    """A demuxer gives up on a long damaged stretch, and searches further when it is asked again."""
+    for _ in range(DEMUX_ATTEMPTS):
+        try:
+            yield from container.demux(stream)
+        except av.InvalidDataError:
+            continue
+        except av.FFmpegError:
+            pass
+        return
 
 
 def _gather(frames: Iterable[av.AudioFrame]) -> Iterator[av.AudioFrame]:
@@ -104,22 +127,22 @@ def _resample(frames: Iterable[av.AudioFrame]) -> Iterator[np.ndarray]:
 
 
 class _Downmix:
-    """The mean of the channels. Two that have so far been opposites are subtracted, as their mean would be silent."""
+    """The mean of the channels. Two that have so far cancelled each other are subtracted instead."""
 
     def __init__(self) -> None:
-        self.product = 0.0
-        self.energy = 0.0
+        self.mean_energy = 0.0
+        self.left_energy = 0.0
 
     def __call__(self, frame: av.AudioFrame) -> np.ndarray:
         channels, full_scale = _channels(frame)
-        weights = np.full(len(channels), 1 / (len(channels) * full_scale), np.float32)
-        if len(channels) == 2:
-            left, right = channels[:, ::7]
-            self.product += float(left @ right)
-            self.energy += float(left @ left + right @ right) / 2
-            if self.product < OUT_OF_PHASE * self.energy:
-                weights[1] *= -1
-        return weights @ channels
+        weight = np.float32(1 / (len(channels) * full_scale))
+        mean = reduce(np.add, channels) * weight
+        if len(channels) != 2:
+            return mean
+        left, right = channels
+        self.mean_energy += float(mean @ mean)
+        self.left_energy += float(left @ left) / full_scale**2
+        return (left - right) * weight if self.mean_energy < CANCELLED * self.left_energy else mean
 
 
 def _channels(frame: av.AudioFrame) -> tuple[np.ndarray, float]:
@@ -128,9 +151,9 @@ def _channels(frame: av.AudioFrame) -> tuple[np.ndarray, float]:
     if frame.format.is_packed:
         samples = samples.reshape(frame.samples, -1).T
     if samples.dtype.kind == "u":
-        return samples.astype(np.float32) - 128, 128
+        return samples.astype(np.float32, order="C") - 128, 128
     if samples.dtype.kind == "i":
-        return samples.astype(np.float32), -np.iinfo(samples.dtype).min
+        return samples.astype(np.float32, order="C"), -np.iinfo(samples.dtype).min
     if not -LOUDEST <= samples.min() <= samples.max() <= LOUDEST:
         samples = np.where(np.abs(samples) <= LOUDEST, samples, 0)
-    return samples.astype(np.float32, copy=False), 1
+    return np.ascontiguousarray(samples, np.float32), 1

@@ -60,6 +60,8 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
 @contextmanager
 def open_audio(path: str | Path) -> Iterator[BufferedReader]:
     """Open a regular file. Whatever the system refuses, now or while it is read, becomes an `AudioError`."""
+    if "\0" in str(path):
+        raise AudioError("no file can have this name")
     try:
         status = Path(path).stat()
         if stat.S_ISDIR(status.st_mode):

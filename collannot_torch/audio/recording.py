@@ -16,8 +16,8 @@ SHORTEST = SAMPLE_RATE // 2
 SILENCE = 1e-4
 """-80 dB of full scale, a little above the dither of a 16-bit file."""
 
-FADE = 1e-3
-"""Sound begins and ends 60 dB below the nearby peak, which is the same place at any playback level."""
+FADE = 3e-3
+"""Sound begins and ends 50 dB below the nearby peak, which is the same place at any playback level."""
 
 PAUSE = 10 * SAMPLE_RATE
 """A longer silence is left out, and the sound after it starts a new section."""
@@ -67,9 +67,10 @@ class Recording:
 
     def __iter__(self) -> Iterator[Excerpt]:
         sections = (
-            section
-            for start, passage in groupby(self._passages(), key=lambda pair: pair[0])
-            for section in _cut((block for _, block in passage), start, self.section_size)
+            (start, waveform)
+            for passage_start, passage in groupby(self._passages(), key=lambda pair: pair[0])
+            for start, waveform in _cut((block for _, block in passage), passage_start, self.section_size)
+            if _audible(waveform)
         )
         first = list(islice(sections, 3))
         if not first:
@@ -85,7 +86,7 @@ class Recording:
         start: int | None = None
         pause: list[np.ndarray] = []
         for block in _decode(self.path):
-            if np.ptp(block) > 2 * SILENCE:
+            if _audible(block):
                 self._heard = True
                 start = self._samples if start is None else start
                 yield from ((start, held) for held in (*pause, block))
@@ -102,6 +103,11 @@ def _decode(path: str | Path) -> Iterator[np.ndarray]:
     from collannot_torch.audio.decoding import decode
 
     return decode(path)
+
+
+def _audible(waveform: np.ndarray) -> bool:
+    """By its swing, since a constant offset makes no sound."""
+    return bool(np.ptp(waveform) > 2 * SILENCE)
 
 
 def _cut(blocks: Iterable[np.ndarray], start: int, size: int) -> Iterator[tuple[int, np.ndarray]]:
@@ -134,4 +140,4 @@ def _lead_in(waveform: np.ndarray) -> int:
     """The number of samples before the sound begins."""
     level = np.abs(waveform[: 2 * PAUSE])
     first = int(np.argmax(level > SILENCE))
-    return int(np.argmax(level > max(SILENCE, FADE * level[first : first + PAUSE].max())))
+    return int(np.argmax(level > FADE * level[first : first + PAUSE].max()))

@@ -106,7 +106,7 @@ def analyse(extractor: nn.Module, excerpts: Sequence[Excerpt], device: torch.dev
     for row, excerpt in zip(waveforms.numpy(), excerpts, strict=True):
         row[: len(excerpt.waveform)] = excerpt.waveform
     try:
-        with torch.no_grad():
+        with torch.inference_mode():
             batch = waveforms.to(device, non_blocking=pinned), torch.tensor(lengths, device=device)
             return separate(extractor(*batch, excerpts[0].long_song))
     except torch.OutOfMemoryError:

@@ -1,6 +1,7 @@
 """Features in an `.npz`: a zip with one array per song, named `id`, or one per stream, named `id::stream`."""
 
 import dataclasses
+import io
 import json
 import os
 import uuid
@@ -23,7 +24,7 @@ SEPARATOR = "::"
 UNNAMED_STREAM = "features"
 FORMAT_VERSION = 1
 
-_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError)
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
 
 
 class FeatureFile(Mapping[str, Song]):
@@ -93,9 +94,8 @@ class FeatureFile(Mapping[str, Song]):
         key = member.removesuffix(".npy")
         subject = f"{self.path}: {key!r}"
         try:
-            with self._archive.open(member) as file:
-                array = np.lib.format.read_array(file, allow_pickle=False)
-        except (*_ZIP_ERRORS, MemoryError, SyntaxError, TokenError) as error:
+            array = np.lib.format.read_array(io.BytesIO(self._archive.read(member)), allow_pickle=False)
+        except (*_ZIP_ERRORS, OSError, MemoryError, SyntaxError, TokenError) as error:
             if "allow_pickle" in str(error):
                 raise CollannotError(f"{subject} holds pickled objects, which are never loaded; save numbers") from None
             raise CollannotError(f"{subject} is damaged: {error}") from error
@@ -119,6 +119,8 @@ def write_features(output: str | Path, results: Iterable[Extracted], settings: F
     `output` is replaced only when all is written, and not at all if there is no song to put in it.
     """
     output = Path(os.path.realpath(output))
+    if output.is_dir() or not os.access(output.parent, os.W_OK):
+        raise CollannotError(f"cannot write {output}: it should be a file in a folder that exists and is writable")
     draft = output.with_name(f".{uuid.uuid4().hex}.part")
     failures, written = [], set()
     try:

@@ -72,14 +72,13 @@ class _Run:
         try:
             version = _version(path)
             key = self.cache.key(path)
-            if cached := self.cache.load(key):
-                return Extracted.from_bytes(path, cached)
-            extracted = self._compute(path)
+            if (data := self.cache.load(key)) is None:
+                data = self._compute(path).to_bytes()
+                if _version(path) == version:
+                    self.cache.save(key, data)
         except AudioError as error:
             return Extracted(path, error=str(error))
-        if _version(path) == version:
-            self.cache.save(key, extracted.to_bytes())
-        return extracted
+        return Extracted.from_bytes(path, data)
 
     def close(self) -> None:
         self.decoders.close()

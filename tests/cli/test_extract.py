@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from collannot_torch.cli import app
+from collannot_torch.errors import CollannotError
+from tests.audio.sounds import tune, write
+
+
+def extract(*arguments):
+    return CliRunner().invoke(app, ["extract", *map(str, arguments), "--config", "duan-crf"], catch_exceptions=False)
+
+
+def test_good_files_are_written_and_bad_ones_named(tmp_path):
+    write(tmp_path / "music/good.flac", tune(3))
+    assert extract(tmp_path / "music", "-o", tmp_path / "out.npz").exit_code == 0
+    (tmp_path / "music/bad.mp3").touch()
+    result = extract(tmp_path / "music", "-o", tmp_path / "out.npz")
+    assert result.exit_code == 1
+    assert "bad.mp3: the file is empty" in result.stderr
+    with np.load(tmp_path / "out.npz") as arrays:
+        assert {song: beats.shape[1] for song, beats in arrays.items()} == {
+            (tmp_path / "music/good.flac").as_posix(): 102
+        }
+
+
+@pytest.mark.parametrize(
+    ("source", "output", "cause"),
+    [
+        ("music", "music/a.wav", r"end in \.npz"),
+        ("music", "missing/a.npz", "cannot write"),
+        ("none", "a.npz", "no audio"),
+    ],
+)
+def test_a_wrong_call_is_refused_before_any_work(tmp_path, source, output, cause):
+    write(tmp_path / "music/a.wav", tune(1))
+    (tmp_path / "none").mkdir()
+    with pytest.raises(CollannotError, match=cause):
+        extract(tmp_path / source, "-o", tmp_path / output)
+    assert not (tmp_path / "cache").exists()
