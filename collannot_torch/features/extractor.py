@@ -3,9 +3,10 @@
 import torch
 from torch import Tensor, nn
 
+from collannot_torch.errors import CollannotError
 from collannot_torch.features.beats import BeatTracker
 from collannot_torch.features.loudness import normalise_loudness
-from collannot_torch.features.settings import FeatureSet, FeatureSettings
+from collannot_torch.features.settings import SAMPLE_RATE, FeatureSet, FeatureSettings
 from collannot_torch.streams import Steps, Streams
 
 
@@ -45,6 +46,11 @@ class FeatureExtractor(nn.Module):
         `lengths` counts each row's own samples; what follows them may hold any finite values.
         `long_song` says that the rows are sections of longer songs, of which musicnn needs fewer patches.
         """
+        if waveforms.ndim != 2 or waveforms.shape[1] < SAMPLE_RATE // 2:
+            raise CollannotError(
+                f"waveforms must be (batch, samples), mono and at least 0.5 s at {SAMPLE_RATE} Hz, "
+                f"not {tuple(waveforms.shape)}"
+            )
         if lengths is None:
             lengths = torch.full(waveforms.shape[:1], waveforms.shape[1], device=waveforms.device)
         waveforms = normalise_loudness(waveforms, lengths)

@@ -1,3 +1,7 @@
+import pytest
+import torch
+
+from collannot_torch.errors import CollannotError
 from collannot_torch.features.extractor import FeatureExtractor
 from collannot_torch.features.settings import FeatureSettings
 from collannot_torch.streams import separate
@@ -15,6 +19,12 @@ def test_sets_together_give_what_each_gives_alone():
 def test_without_lengths_all_of_a_row_counts():
     extractor, row = FeatureExtractor(FeatureSettings(("duan",))), music(3)
     assert_same(separate(extractor(row[None]))[0], run(extractor, row)[0], tolerance=0)
+
+
+@pytest.mark.parametrize("shape", [(16_000,), (16_000, 2), (1, 2, 16_000), (1, 100)])
+def test_waveforms_of_another_shape_are_refused(shape):
+    with pytest.raises(CollannotError, match=r"\(batch, samples\)"):
+        FeatureExtractor(FeatureSettings(sets=()))(torch.zeros(shape))
 
 
 def test_constants_stay_out_of_model_files():
