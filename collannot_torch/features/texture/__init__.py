@@ -1,0 +1,71 @@
+"""Statistics of how a section's sound moves, which need no trained weights."""
+
+import torch
+from torch import Tensor, nn
+
+from collannot_torch.features.settings import SAMPLE_RATE
+from collannot_torch.features.texture.bands import pooled
+from collannot_torch.features.texture.cochleagram import Cochleagram, level_moments
+from collannot_torch.features.texture.harmony import Notes, Tonality, interval_content, pitch_classes, tonal_qualities
+from collannot_torch.features.texture.metre import Metre
+from collannot_torch.features.texture.modulation import ModulationSpectrum, Scattering, rate_contrasts
+from collannot_torch.features.texture.partials import FineStructure, Melody, partial_changes, partial_motion
+from collannot_torch.features.texture.series import dependencies, halved, joined
+from collannot_torch.streams import Steps, Streams
+
+SHORTEST = 8 * SAMPLE_RATE
+"""The slowest statistics need this many samples. Anything shorter is heard as a loop."""
+
+
+class Texture(nn.Module):
+    """Six streams of one step. Every value is a mean over time, or a smooth function of such means.
+
+    - `texture_levels` (152): how each band's level is distributed, and the spectrum of its movement.
+    - `texture_rhythm` (120): the balance between rates of change, and the metre.
+    - `texture_partials` (90): how fast partials come and go.
+    - `texture_dependencies` (291): which of these movements happen together.
+    - `texture_intervals` (144): the leaps of the leading pitch, and the intervals between notes.
+    - `texture_harmony` (209): tonal qualities, kinds of chord, and degrees above the tonic.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.cochleagram = Cochleagram()
+        self.modulation_spectrum = ModulationSpectrum()
+        self.scattering = Scattering()
+        self.metre = Metre()
+        self.fine_structure = FineStructure()
+        self.melody = Melody()
+        self.notes = Notes()
+        self.tonality = Tonality()
+
+    def forward(self, waveforms: Tensor, lengths: Tensor) -> Streams:
+        """`waveforms` is `(batch, samples)`, as `normalise_loudness` leaves it."""
+        waveforms, lengths = looped(waveforms, lengths)
+        cochleagram = self.cochleagram(waveforms, lengths)
+        envelopes = self.scattering(cochleagram)
+        structure = self.fine_structure(waveforms, lengths)
+        peaks = Steps(structure.values.relu(), structure.lengths)
+        notes = self.notes(waveforms, lengths)
+        chroma, bass = pitch_classes(notes, slice(1, None)), pitch_classes(notes, slice(2))
+
+        flutter = halved(halved(envelopes[0]))
+        # One frame later, to line up with the partials' motion, which starts at their second frame.
+        levels = Steps(pooled(cochleagram.values[:, 1:], 4), cochleagram.lengths - 1)
+        families = {
+            "texture_levels": (level_moments(cochleagram), self.modulation_spectrum(cochleagram)),
+            "texture_rhythm": (rate_contrasts(envelopes), self.metre(cochleagram)),
+            "texture_partials": partial_changes(peaks),
+            "texture_dependencies": (dependencies(flutter), dependencies(joined(partial_motion(peaks), levels))),
+            "texture_intervals": (self.melody(structure), interval_content(notes)),
+            "texture_harmony": (tonal_qualities(chroma), *self.tonality(chroma, bass)),
+        }
+        return {
+            name: Steps.single(torch.cat([part.flatten(1) for part in parts], 1)) for name, parts in families.items()
+        }
+
+
+def looped(waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+    """Repeat each row that is shorter than `SHORTEST` up to that length."""
+    positions = torch.arange(SHORTEST, device=waveforms.device) % lengths[:, None]
+    return torch.cat([waveforms.gather(1, positions), waveforms[:, SHORTEST:]], 1), lengths.clamp_min(SHORTEST)

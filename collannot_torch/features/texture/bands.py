@@ -1,0 +1,61 @@
+"""Weights and pooling across frequency. A matrix is `(inputs, outputs)` and multiplies from the right."""
+
+import torch
+from torch import Tensor, nn
+
+from collannot_torch.features.loudness import TARGET_RMS
+from collannot_torch.features.settings import SAMPLE_RATE
+from collannot_torch.features.spectrum import PowerSpectrum
+from collannot_torch.streams import Steps
+
+
+class BandPowers(nn.Module):
+    """Short-time power under `filters` `(size // 2 + 1, bands)`; a sine with all of a section's power peaks at 2."""
+
+    filters: Tensor
+
+    def __init__(self, size: int, hop: int, filters: Tensor) -> None:
+        super().__init__()
+        self.spectrum = PowerSpectrum(size, hop)
+        used = int(filters.nonzero()[:, 0].max()) + 1
+        self.register_buffer("filters", filters[:used] * (4 / size / TARGET_RMS) ** 2, persistent=False)
+
+    def forward(self, waveforms: Tensor, lengths: Tensor) -> Steps:
+        power, frames = self.spectrum(waveforms, lengths)
+        return Steps(power[..., : len(self.filters)] @ self.filters, frames)
+
+
+def triangles(positions: Tensor, centres: Tensor, widths: Tensor) -> Tensor:
+    """Weights that sum to 1 and fall to zero at `widths` from their centres."""
+    weights = (1 - (positions[:, None] - centres).abs() / widths).clamp_min(0)
+    return weights / weights.sum(0)
+
+
+def pitch_filters(size: int, lowest: float, per_octave: int, octaves: int) -> Tensor:
+    """Triangles at equal intervals from `lowest` Hz. Where FFT bins are wider than that, they interpolate."""
+    centres = lowest * 2 ** (torch.arange(per_octave * octaves) / per_octave)
+    widths = (centres * (2 ** (1 / per_octave) - 1)).clamp_min(SAMPLE_RATE / size)
+    return triangles(torch.fft.rfftfreq(size, 1 / SAMPLE_RATE), centres, widths)
+
+
+def bells(bands: int, width: float, step: int = 1) -> Tensor:
+    """Gaussian weights that sum to 1, of deviation `width`, around the middle of every `step` bands."""
+    distances = (torch.arange(bands)[:, None] - torch.arange((step - 1) / 2, bands, step)) / width
+    # Cut off, because the tails would be subnormal numbers, which slow a CPU down.
+    weights = (-distances.square() / 2).exp() * (distances.abs() < 5)
+    return weights / weights.sum(0)
+
+
+def pooled(values: Tensor, regions: int) -> Tensor:
+    """The means of `regions` equal runs of the last axis."""
+    return values.unflatten(-1, (regions, -1)).mean(-1)
+
+
+def unit(values: Tensor, floor: float) -> Tensor:
+    """Vectors along the last axis at length 1, except that those shorter than `floor` fade to zero."""
+    return values * (values.square().sum(-1, keepdim=True) + floor**2).rsqrt()
+
+
+def magnitudes(spectrum: Tensor) -> Tensor:
+    """The modulus of complex values, with a finite gradient at zero."""
+    return (spectrum.real.square() + spectrum.imag.square() + 1e-8).sqrt()

@@ -1,0 +1,107 @@
+"""The fine structure of the spectrum: how partials start, last and glide, and how the leading pitch moves."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from collannot_torch.features.settings import SAMPLE_RATE
+from collannot_torch.features.texture.bands import BandPowers, bells, pitch_filters, pooled, unit
+from collannot_torch.features.texture.cochleagram import FRAME_RATE
+from collannot_torch.features.texture.series import (
+    average,
+    halved,
+    interval_sums,
+    moving_average,
+    products,
+    pyramid,
+    slope,
+)
+from collannot_torch.streams import Steps
+
+LOWEST = 130.0
+PER_OCTAVE = 48
+OCTAVES = 5
+BINS = PER_OCTAVE * OCTAVES
+"""Up to 4.2 kHz. Above that, codecs at low rates replace partials with noise."""
+
+LEAPS = [0, 1, 2, 3, 4, 6, 8, 10, 12, 14, 16, 20, 24, 28]
+"""In quarters of a semitone, up to a fifth."""
+
+
+class FineStructure(nn.Module):
+    """The log spectrum on a pitch axis, less its mean over about a semitone to either side: partials are positive."""
+
+    spread: Tensor
+    sharpen: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.powers = BandPowers(1024, SAMPLE_RATE // FRAME_RATE, pitch_filters(1024, LOWEST, PER_OCTAVE, OCTAVES))
+        self.register_buffer("spread", torch.eye(BINS) + 0.03 * bells(BINS, 16), persistent=False)
+        self.register_buffer("sharpen", torch.eye(BINS) - bells(BINS, 4), persistent=False)
+
+    def forward(self, waveforms: Tensor, lengths: Tensor) -> Steps:
+        """`(batch, frames, BINS)`."""
+        power, frames = self.powers(waveforms, lengths)
+        return Steps((power @ self.spread + 1e-5).log() @ self.sharpen, frames)
+
+
+def partial_changes(peaks: Steps) -> tuple[Tensor, Tensor]:
+    """How much the peaks change at 6 rates, an octave apart, and whether they rise faster than they fall.
+
+    The log mean square of the change, `(batch, 6, 10 half octaves)`, and its skewness, `(batch, 6, OCTAVES)`.
+    """
+    energies, skews = [], []
+    for level in pyramid(peaks, 6):
+        change, lengths = slope(level)
+        squares = change.square()
+        energy = pooled(average(squares, lengths), 2 * OCTAVES) + 1e-3
+        energies.append(energy.log())
+        skews.append(pooled(average(squares * change, lengths), OCTAVES) / pooled(energy, OCTAVES) ** 1.5)
+    return torch.stack(energies, 1), torch.stack(skews, 1)
+
+
+def partial_motion(peaks: Steps) -> Steps:
+    """`(batch, frames, 3 × OCTAVES)`: in each octave, how clear the peaks are, how unsteady, and how far they glide.
+
+    With the structure tensor of the peaks over time t and pitch p, unsteadiness is ln(Jtt / Jpp), and gliding is
+    |Jtp| / √(Jtt Jpp), which is 1 when all partials move together, as those of one voice do.
+    """
+    change, lengths = slope(peaks)
+    inner = peaks.values[:, 1:-1]
+    tilt = nn.functional.pad(inner[..., 2:] - inner[..., :-2], (1, 1))
+    in_time, in_pitch = pooled(change.square(), OCTAVES) + 0.02, pooled(tilt.square(), OCTAVES) + 0.02
+    gliding = pooled(change * tilt, OCTAVES).abs() * (in_time * in_pitch).rsqrt()
+    clarity = (pooled(inner.square(), OCTAVES) + 0.01).log()
+    return Steps(torch.cat([clarity, (in_time / in_pitch).log(), gliding], -1), lengths)
+
+
+class Melody(nn.Module):
+    """How far the leading pitch moves in 40, 120 and 320 ms.
+
+    A frame's pitch is a softmax over harmonic sums for three octaves of fundamentals from 92 Hz, so nothing is
+    tracked and nothing jumps. It is taken from the whole fine structure and from what differs from the 0.36 s
+    around, where a voice stands out from held chords.
+    """
+
+    combs: Tensor
+    leaps: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        fundamentals = torch.arange(3 * PER_OCTAVE) - PER_OCTAVE // 2
+        offsets = torch.arange(BINS)[:, None] - fundamentals
+        teeth = [0.85**k * (1 - (offsets - PER_OCTAVE * math.log2(k)).abs()).clamp_min(0) for k in range(1, 9)]
+        self.register_buffer("combs", unit(torch.stack(teeth).sum(0).T, floor=0).T, persistent=False)
+        self.register_buffer("leaps", torch.tensor(LEAPS), persistent=False)
+
+    def forward(self, structure: Steps) -> Tensor:
+        """`(batch, 2 sources × 3 lags, LEAPS)`: log probabilities of a leap of that size, up or down."""
+        slower = halved(structure)
+        salience = Steps(slower.values @ self.combs, slower.lengths)
+        leaps = []
+        for source in (salience.values, salience.values - moving_average(salience, reach=4)):
+            pitch = Steps((3 * source).softmax(-1), salience.lengths)
+            leaps += [interval_sums(products(pitch, pitch, lag), LEAPS[-1] + 1) for lag in (1, 3, 8)]
+        return (torch.stack(leaps, 1)[..., self.leaps] + 1e-4).log()
