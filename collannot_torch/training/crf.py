@@ -16,7 +16,7 @@ from collannot_torch.training.job import Job
 from collannot_torch.training.moments import Moments
 from collannot_torch.training.penalty import GAIN_PENALTY, choose_penalty
 
-EDGE_PENALTY = 4.0
+EDGE_PENALTY = 3.0
 """Like every penalty here, it multiplies a sum of squares that is added to the loss summed over songs and labels."""
 
 FEWEST_EPOCHS = 3
@@ -125,7 +125,9 @@ def fit_readout(readout: Readout, vectors: Tensor, job: Job, *, shared: bool = T
     The vectors start with a score per label. With `shared`, every label also hears the whole vector.
     """
     moments = Moments([vectors])
-    scale = moments.inverse(moments.deviation)
+    spread, others = moments.deviation.clone(), slice(len(job.vocabulary), None)
+    spread[others] = spread[others].square().mean().sqrt()  # Whitening principal components would amplify noise.
+    scale = moments.inverse(spread)
     standardised = (vectors - moments.mean) * scale
     module = CrfTraining(standardised, job, choose_penalty(standardised, job) if shared else None)
     batches = Minibatches(job, module)

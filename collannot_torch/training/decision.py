@@ -6,7 +6,7 @@ from torch import Tensor
 from collannot_torch.decision import Decision
 from collannot_torch.training.job import Job
 
-MACRO_WEIGHT = 0.5
+MACRO_WEIGHT = 0.15
 """Of the mean F over labels, beside the F of all decisions pooled. It keeps rare labels from never being said."""
 
 SURPRISE = 10.0
