@@ -3,14 +3,14 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from operator import itemgetter
 from pathlib import Path
 
 from collannot_torch.audio import find_audio
 from collannot_torch.errors import CollannotError
 from collannot_torch.labels.problems import refuse
-from collannot_torch.labels.sheet import ID_COLUMNS, PATH_COLUMNS, Sheet, column_name, is_file_name, read_sheet
+from collannot_torch.labels.sheet import ID_COLUMNS, PATH_COLUMNS, Sheet, column_name, is_file_name, read_sheet, trimmed
 from collannot_torch.labels.song_paths import resolve_paths
 from collannot_torch.vocabulary import TAGS, Label, Vocabulary, folded
 
@@ -72,13 +72,14 @@ def _from_folders(root: Path) -> Source:
 
 def _from_mirex(sheet: Sheet) -> Source:
     """Lines of `path<TAB>tag` with no header. Names without a file extension are ids."""
+    sheet = replace(sheet, rows=list(map(trimmed, sheet.rows)))
     first = next((row for row, cells in enumerate(sheet.rows) if len(cells) > 1), None)
     if first is None or len(sheet.rows[first]) > 2:
         expected = "a header with `path` or `id` and a column per category, or lines of path<TAB>tag"
         raise CollannotError(
             f"{sheet.where(first or 0)}: expected {expected}; found {sheet.rows[first or 0][0][:60]!r}"
         )
-    sheet = Sheet(sheet.path, None, sheet.rows[first:], sheet.lines[first:])
+    sheet = replace(sheet, rows=sheet.rows[first:], lines=sheet.lines[first:])
     odd = (row for row, cells in enumerate(sheet.rows) if len(cells) != 2 or not cells[0])
     refuse([f"{sheet.where(row)}: expected path<TAB>tag" for row in odd])
     names = [name for name, _ in sheet.rows]
@@ -92,7 +93,7 @@ def _from_mirex(sheet: Sheet) -> Source:
 
 def _from_columns(sheet: Sheet, header: list[str], vocabulary: Vocabulary | None) -> Source:
     """A row per song under a header: with a column per category, 0/1 columns, or MTG-Jamendo's tags."""
-    last = len(header) - 1
+    last = len(trimmed(header)) - 1
     is_jamendo = folded(header[last]) == TAGS and any("---" in cells[last] for cells in sheet.rows if cells[last:])
     rows = [[*cells[:last], ";".join(cells[last:])] for cells in sheet.rows] if is_jamendo else sheet.rows
     columns = _columns(sheet, header, rows)
@@ -111,14 +112,17 @@ def _from_columns(sheet: Sheet, header: list[str], vocabulary: Vocabulary | None
 
 
 def _columns(sheet: Sheet, header: list[str], rows: list[list[str]]) -> Columns:
-    """Cells by column. Unnamed columns may only be empty or number the rows."""
-    width = len(header)
+    """Cells by column. Unnamed columns may only be empty or number the rows.
+
+    A row wider than both the header and the other rows has shifted, even if only an empty cell sticks out.
+    """
+    width = max(len(header), min(map(len, rows)))
     advice = "a cell that holds the separator needs quotation marks"
-    long = (row for row, cells in enumerate(rows) if len(cells) > width)
-    refuse([f"{sheet.where(row)}: {len(rows[row])} cells under a header of {width}; {advice}" for row in long])
+    long = (row for row, cells in enumerate(rows) if len(cells) > width or any(cells[len(header) :]))
+    refuse([f"{sheet.where(row)}: {len(rows[row])} cells under a header of {len(header)}; {advice}" for row in long])
     columns: Columns = {}
     seen = set()
-    padded = (cells + [""] * (width - len(cells)) for cells in rows)
+    padded = (cells[: len(header)] + [""] * (len(header) - len(cells)) for cells in rows)
     for number, (name, cells) in enumerate(zip(header, zip(*padded, strict=True), strict=True), 1):
         if not name or name.startswith("Unnamed: "):
             stray = (row for row, cell in enumerate(cells) if cell and not cell.isdecimal())

@@ -26,7 +26,7 @@ class Sheet:
     header: list[str] | None
     """None if no line names a song column. The separator is then the tab."""
     rows: list[list[str]]
-    """Cells without the spaces around them. No row is empty, and none ends in an empty cell."""
+    """Cells without the spaces around them. No row is empty."""
     lines: list[int]
     """Where each row starts, from 1."""
 
@@ -58,19 +58,28 @@ def read_sheet(path: Path) -> Sheet:
         text.seek(0)
     sheet = Sheet(path, header, [], [])
     reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
-    line = skipped + 1
+    heading, line = trimmed(header or []), skipped + 1
     try:
-        for cells in map(_trimmed, reader):
-            end = skipped + reader.line_num
-            if end > line and any("\n" in cell and cell.count(separator) >= len(header or "") - 1 for cell in cells):
+        for row in reader:
+            cells, end = list(map(str.strip, row)), skipped + reader.line_num
+            if end > line and any("\n" in cell and cell.count(separator) >= len(heading) - 1 for cell in cells):
                 raise csv.Error("a quotation mark is not closed")
-            if cells and cells != header and not (len(cells) == 1 and cells[0].startswith("#")):
+            filled = trimmed(cells)
+            if filled and filled != heading and not (len(filled) == 1 and filled[0].startswith("#")):
                 sheet.rows.append(cells)
                 sheet.lines.append(line)
             line = end + 1
     except csv.Error as error:
         raise CollannotError(f"{path}, line {line}: {error}") from error
     return sheet
+
+
+def trimmed(cells: list[str]) -> list[str]:
+    """Without the empty cells at the end."""
+    end = len(cells)
+    while end and not cells[end - 1]:
+        end -= 1
+    return cells[:end]
 
 
 def column_name(cell: str) -> str:
@@ -86,15 +95,8 @@ def _find_header(text: Iterator[str]) -> tuple[int, str, list[str] | None]:
     for number, line in enumerate(islice(text, HEADER_WITHIN), 1):
         start = line[: csv.field_size_limit()]
         for separator in "\t,;|":
-            cells = _trimmed(next(csv.reader([start], delimiter=separator, skipinitialspace=True)))
+            cells = [cell.strip() for cell in next(csv.reader([start], delimiter=separator, skipinitialspace=True))]
             names_songs = any(column_name(cell) in PATH_COLUMNS + ID_COLUMNS for cell in cells)
             if names_songs and sum(map(bool, cells)) > 1 and not is_file_name(cells[0]):
                 return number, separator, cells
     return 0, "\t", None
-
-
-def _trimmed(cells: list[str]) -> list[str]:
-    cells = list(map(str.strip, cells))
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells

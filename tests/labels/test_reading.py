@@ -74,6 +74,7 @@ UNTIDY = {
     "NA": CLEAN.replace("Rock,\n", "Rock,NA\n"),
     "long dash": CLEAN.replace(",-", ",–"),
     "empty columns": each_line(lambda _, line: f",{line},,"),
+    "closing commas": each_line(lambda number, line: line + "," * (number > 0)),
     "row numbers": each_line(lambda number, line: f"{number or ''},{line}"),
 }
 
@@ -110,6 +111,7 @@ def test_labels_and_their_spelling_do_not_depend_on_row_order(write):
         (CLEAN.replace("audio/b", "C:\\Music\\b"), "line 3: C:/Music/b.wav is on a Windows drive"),
         (CLEAN.replace("audio/b.wav", ""), "line 3: the path is empty"),
         (CLEAN.replace("calm;sad", "calm,sad"), "line 5: 7 cells under a header of 6"),
+        ("id;genre;mood\na;Pop;calm\nb;Pop;Rock;\n", "line 3: 4 cells under a header of 3"),
         (CLEAN.replace("Three", '"Three'), "line 4: a quotation mark is not closed"),
         (CLEAN.replace("Jazz", '"Rock, Pop"'), "line 4: 'Rock, Pop' looks like several labels"),
         (CLEAN.replace("Jazz", "Rock."), "line 4: 'Rock.' looks like 'rock' with stray punctuation"),
