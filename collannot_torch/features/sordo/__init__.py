@@ -7,8 +7,8 @@ from collannot_torch.features.beats import Pulse
 from collannot_torch.features.settings import SAMPLE_RATE
 from collannot_torch.features.sordo.bands import MFCCS, Bands, Cepstrum
 from collannot_torch.features.sordo.frames import Framing, Spectra
+from collannot_torch.features.sordo.hpcp import PitchClasses
 from collannot_torch.features.sordo.key import KeyFinder
-from collannot_torch.features.sordo.notes import NoteFinder
 from collannot_torch.features.sordo.pitch import Dissonance, Pitch
 from collannot_torch.features.sordo.rhythm import Rhythm
 from collannot_torch.features.sordo.shape import Level, Moments, Shape, zero_crossing_rate
@@ -44,7 +44,7 @@ class SordoDescriptors(nn.Module):
         self.framing = Framing(SIZE, HIGHEST)
         self.low_level = nn.ModuleList(part(self.framing) for part in LOW_LEVEL)
         self.rhythm = Rhythm(self.framing)
-        self.notes = NoteFinder()
+        self.chroma = PitchClasses()
         self.key = KeyFinder()
 
     def forward(self, waveforms: Tensor, lengths: Tensor, pulse: Pulse) -> Streams:
@@ -53,9 +53,9 @@ class SordoDescriptors(nn.Module):
         spectra = Spectra(power.values, power.values.sqrt())
         mfcc, *others = (part(spectra) for part in self.low_level)
         low_level = torch.cat([mfcc, *others, zero_crossing_rate(waveforms, self.framing.hop)], dim=2)
-        notes = self.notes(waveforms, lengths)
-        harmony = self.key(notes.strengths)
-        rows = summarise(Steps(low_level, power.lengths)), self.rhythm(power, pulse), describe_tonality(notes, harmony)
+        chroma = self.chroma(waveforms, lengths)
+        harmony = self.key(chroma.strengths)
+        rows = summarise(Steps(low_level, power.lengths)), self.rhythm(power, pulse), describe_tonality(chroma, harmony)
         return {
             "descriptors": Steps.single(torch.cat(rows, dim=1)),
             "mfcc_gaussian": Steps.single(fit_gaussian(Steps(mfcc, power.lengths))),

@@ -8,6 +8,9 @@ from collannot_torch.features.sordo.frames import Framing, Spectra, peak_heights
 
 HIGHEST_PARTIAL = 4000.0
 
+FAINT_PEAK = 1e-3
+"""Peaks are measured from this height, 60 dB under the song, so that the ripples of dither are none."""
+
 SHORTEST_PERIOD, LONGEST_PERIOD = SAMPLE_RATE // 2000, SAMPLE_RATE // 70
 """In samples."""
 
@@ -69,7 +72,7 @@ class Dissonance(nn.Module):
 
     def forward(self, spectra: Spectra) -> Tensor:
         """`(batch, frames, names)`."""
-        peaks = peak_heights(spectra.magnitude[..., : len(self.roughness) + 2])
-        energy = peaks.square().sum(2) + 1e-5
+        peaks = (peak_heights(spectra.magnitude[..., : len(self.roughness) + 2]) - FAINT_PEAK).relu()
+        energy = peaks.square().sum(2) + FAINT_PEAK**2
         dissonance = torch.linalg.vecdot(peaks @ self.roughness, peaks) / energy
         return torch.stack([(dissonance + 0.01).log(), (peaks.sum(2).square() / energy).log1p()], dim=2)

@@ -30,7 +30,7 @@ class Rhythm(nn.Module):
       by 1 to 2 times `FAINT_ONSET`.
     - `onset_strength`: ln(`FAINT_ONSET` + the curve). `beat_onset` is the same for the highest value near each beat.
     - `beat_interval`: the seconds from each beat's position to the next.
-    - `beat_loudness`: log₁₀ of the power in the frame that begins on each beat.
+    - `beat_loudness`: log₁₀ of the mean power in each beat's frame and the next.
     - `beat_band`: log₁₀ of that power's share in the band from so many Hz.
     """
 
@@ -56,7 +56,8 @@ class Rhythm(nn.Module):
 
         times, beats = pulse.times
         accents = at_seconds(Steps(highest, frames), ONSET_RATE, times)
-        bands = at_seconds(power, self.rate, times + 1 / self.rate) @ self.bands
+        first, second = (at_seconds(power, self.rate, times + hops / self.rate) for hops in (0, 1))
+        bands = (first + second) / 2 @ self.bands
         loudness = bands.sum(2, keepdim=True)
         per_beat = [(accents + FAINT_ONSET).log(), loudness.log10(), (bands / loudness).log10()]
         columns = [

@@ -1,14 +1,16 @@
 """The tonal row of Table 1: HPCP, tuning, chords and key."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from collannot_torch.features.sordo.key import CHORDS, Harmony, pitch_classes
-from collannot_torch.features.sordo.notes import FRAME_SECONDS, Notes
+from collannot_torch.features.sordo.hpcp import FRAME_SECONDS, Chroma
+from collannot_torch.features.sordo.key import CHORDS, Harmony
 from collannot_torch.features.sordo.summary import changes, summarise, summary_names
 from collannot_torch.streams import Steps
 
 PITCH_CLASSES = ("C", "C#", "D", "D#", "E", "F", "F#", "G", "G#", "A", "A#", "B")
+
+FAINT_NOTE = 0.002
 
 KEY_SHARPNESS = 10.0
 """The tonic is a softmax over the keys' fits, so that no column jumps when two keys change places."""
@@ -27,7 +29,7 @@ TONAL_NAMES = (
 )
 
 
-def describe_tonality(notes: Notes, harmony: Harmony) -> Tensor:
+def describe_tonality(chroma: Chroma, harmony: Harmony) -> Tensor:
     """`(batch, TONAL_NAMES)`. Names with `tonic+` count semitones from the tonic, and do not change with transposition.
 
     - `hpcp`: a frame's pitch classes, divided by the strongest.
@@ -36,9 +38,9 @@ def describe_tonality(notes: Notes, harmony: Harmony) -> Tensor:
     - `chord_change_rate`: the probability that moves between chords in a second.
     - `key_strength`: the best key's fit. `key_minor`: the probability of the minor keys.
     """
-    chroma, frames = pitch_classes(notes.strengths.values), notes.strengths.lengths
-    hpcp = Steps(chroma / (chroma.amax(2, keepdim=True) + 0.02), frames)
-    shares = (chroma + 0.002) / (chroma + 0.002).sum(2, keepdim=True)
+    strengths, frames = chroma.strengths
+    hpcp = Steps(strengths / (strengths.amax(2, keepdim=True) + 12 * FAINT_NOTE), frames)
+    shares = nn.functional.normalize(strengths + FAINT_NOTE, p=1, dim=2)
     clarity = torch.stack([entropy(shares), shares.amax(2).log(), harmony.chord_strength], dim=2)
     chord_shares = harmony.chords.mean()
 
@@ -50,8 +52,8 @@ def describe_tonality(notes: Notes, harmony: Harmony) -> Tensor:
         entropy(chord_shares),
         harmony.keys.amax(1),
         keys[:, 1].sum(1),
-        notes.tuning,
-        notes.tuning_strength,
+        chroma.tuning,
+        chroma.tuning_strength,
     ]
     columns = [
         hpcp.mean(),

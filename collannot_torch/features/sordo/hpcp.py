@@ -1,4 +1,4 @@
-"""The tuning of a song, and the strength of each equal-tempered note in each frame."""
+"""The tuning of a song, and the strength of the twelve pitch classes in each frame."""
 
 from typing import NamedTuple
 
@@ -12,10 +12,11 @@ from collannot_torch.streams import Steps
 SIZE = 92 * SAMPLE_RATE // 1000
 FRAME_SECONDS = SIZE / 2 / SAMPLE_RATE
 
-FIRST_BIN, HIGHEST = 3, 2200.0
-"""Peaks are sought from about 40 Hz to this frequency. Above it there are few fundamentals."""
+MIDDLE_NOTE, SEMITONES = 57, 60
+"""Notes count under a Hann window over five octaves around MIDI's A3, from 39 to 1245 Hz. It keeps out most overtones,
+and since it spans whole octaves, it favours no pitch class."""
 
-NOTES = 108
+FIRST_BIN, HIGHEST = 3, 1500.0
 SMOOTHING_FRAMES = 4
 ENVELOPE_HZ = 275.0
 
@@ -23,9 +24,9 @@ TUNING_FROM_HZ = 150.0
 """Lower down, a bin is wider than a semitone."""
 
 
-class Notes(NamedTuple):
+class Chroma(NamedTuple):
     strengths: Steps
-    """`(batch, frames, NOTES)`, by MIDI number."""
+    """`(batch, frames, 12)`, from C up."""
     tuning: Tensor
     """`(batch,)`: how far the song is above A = 440 Hz, from −50 to 50 cents."""
     tuning_strength: Tensor
@@ -37,12 +38,12 @@ def trailing_sum(values: Tensor, count: int) -> Tensor:
     return nn.functional.pad(values, (0, 0, count - 1, 0)).unfold(1, count, 1).sum(3)
 
 
-class NoteFinder(nn.Module):
-    """Spectral peaks, placed between the bins and weighted by how far they stand out, as in Gómez's HPCP.
+class PitchClasses(nn.Module):
+    """A harmonic pitch class profile (HPCP): spectral peaks, placed between the bins and folded into one octave.
 
     Power is first summed over four frames, which favours held notes over drums. A peak of height a over a local mean e
     weighs max(0, a − e) / √e. The tuning is the circular mean of the peaks' positions within their semitones.
-    A peak that is d semitones off a note of that tuning adds its weight × cos(πd) to the note.
+    A peak that is d semitones off a note of that tuning adds its weight × cos(πd) to the note's class.
     """
 
     envelope: Tensor
@@ -54,7 +55,7 @@ class NoteFinder(nn.Module):
         near = ((frequencies[:, None] - frequencies[1:-1]).abs() < ENVELOPE_HZ).float()
         self.register_buffer("envelope", near / near.sum(0), persistent=False)
 
-    def forward(self, waveforms: Tensor, lengths: Tensor) -> Notes:
+    def forward(self, waveforms: Tensor, lengths: Tensor) -> Chroma:
         """`(batch, samples)`, at the common loudness and zero past `lengths`."""
         power = self.framing(waveforms, lengths)
         magnitude = trailing_sum(power.values[..., FIRST_BIN:], SMOOTHING_FRAMES).sqrt()
@@ -67,9 +68,11 @@ class NoteFinder(nn.Module):
         tuning, tuning_strength = circular_mean(pitches.flatten(1), (weights * (centres > TUNING_FROM_HZ)).flatten(1))
 
         pitches = pitches - tuning[:, None, None]
-        shares = weights * (torch.pi * pitches).cos().abs()
-        strengths = shares.new_zeros(*shares.shape[:2], NOTES).scatter_add(2, pitches.round().long(), shares)
-        return Notes(Steps(strengths, power.lengths), 100 * tuning, tuning_strength)
+        register = (torch.pi * ((pitches - MIDDLE_NOTE) / SEMITONES).clamp(-0.5, 0.5)).cos().square()
+        shares = weights * register * (torch.pi * pitches).cos().abs()
+        notes = shares.new_zeros(*shares.shape[:2], 8 * 12).scatter_add(2, pitches.round().long(), shares)
+        strengths = notes.unflatten(2, (-1, 12)).sum(2)
+        return Chroma(Steps(strengths, power.lengths), 100 * tuning, tuning_strength)
 
 
 def circular_mean(pitches: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
