@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad, softplus
 
-from collannot_torch.inference.counts import Choice
+from collannot_torch.inference.counts import BARRED, Choice
 from collannot_torch.inference.enumerated import FLOOR
 
 
@@ -19,11 +19,8 @@ class CountTree:
     def __init__(self, choice: Choice, limit: int) -> None:
         self.choice, self.limit = choice, max(limit, 1)
 
-    def marginals(self, field: Tensor) -> Tensor:
-        return self.log_odds(field).sigmoid()
-
     def log_odds(self, field: Tensor) -> Tensor:
-        """`(batch, labels)`; -inf for labels that are not free."""
+        """`(batch, labels)`. Beyond ±60 the values are too small in size, but keep their sign and slope."""
         logits, log_weights = self.tilt(field)
         off, on = (self.descend(coins(logits), log_weights.softmax(0)[:, None]) + FLOOR).log()
         return logits + (on - off).T
@@ -40,8 +37,10 @@ class CountTree:
         labels = torch.arange(field.shape[1], device=field.device)
         fewest, most = (fewest - 1).clamp(min=0), (most - 1).clamp(min=0)
         others = (CountTree(Choice(free & (labels != label), fewest, most), self.limit) for label in range(len(labels)))
-        received = [(tree.marginals(field) * row).sum(1) for tree, row in zip(others, coupling.unbind(-2), strict=True)]
-        return (self.marginals(field) * torch.stack(received, 1)).sum(1) / 2
+        received = [
+            (tree.log_odds(field).sigmoid() * row).sum(1) for tree, row in zip(others, coupling.unbind(-2), strict=True)
+        ]
+        return (self.log_odds(field).sigmoid() * torch.stack(received, 1)).sum(1) / 2
 
     def tilt(self, field: Tensor) -> tuple[Tensor, Tensor]:
         """The same q as coins' logits `field + λ` and log weights `-λ count`, `(counts, batch)`.
@@ -51,7 +50,7 @@ class CountTree:
         log(labels), and each Newton step gains about 1.
         """
         free, fewest, most = self.choice
-        field = field.masked_fill(~free, -torch.inf)
+        field = field.masked_fill(~free, -BARRED)
         fixed = field.detach()
         ranked = pad(pad(fixed, (0, 1), value=-torch.inf).topk(self.limit + 1).values, (1, 0), value=torch.inf)
         last_in, first_out = (ranked.gather(1, rank.expand(field.shape[0], 1)) for rank in (fewest, most + 1))

@@ -9,6 +9,10 @@ from collannot_torch.errors import CollannotError
 from collannot_torch.inference.potentials import Evidence, Potentials
 from collannot_torch.vocabulary import Vocabulary
 
+LARGEST_SCORE = 1e15
+BARRED = 1e30
+"""Beyond any score, and finite, so that it can be multiplied by zero."""
+
 
 class Choice(NamedTuple):
     """Take `fewest` to `most` of the `free` labels, which is always possible. A batch axis of 1 serves every song."""
@@ -40,7 +44,7 @@ class Counts(nn.Module):
         category = torch.tensor([index for index, c in enumerate(categories) for _ in c.labels])
         self.register_buffer("category", category, persistent=False)
         self.register_buffer("fewest", torch.tensor([[c.fewest for c in categories]]), persistent=False)
-        self.register_buffer("most", torch.tensor([[c.most for c in categories]]), persistent=False)
+        self.register_buffer("most", torch.tensor([self.limits]), persistent=False)
 
     def forward(self, potentials: Potentials, evidence: Evidence | None) -> Choice:
         """Labels that are known to be present use up their category's count; any beyond it are let pass."""

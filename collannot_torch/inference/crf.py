@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from collannot_torch.errors import CollannotError
 from collannot_torch.inference.mean_field import ITERATIONS, MeanField
 from collannot_torch.inference.potentials import Evidence, Potentials, pair_mask
 from collannot_torch.vocabulary import Vocabulary
@@ -21,27 +22,28 @@ class CRF(nn.Module):
         super().__init__()
         labels = len(vocabulary)
         self.mean_field = MeanField(vocabulary, iterations)
-        self.weight = nn.Parameter(torch.zeros(labels, labels))
-        self.register_buffer("edges", pair_mask(torch.ones(labels, labels) if pairs is None else pairs, labels).triu())
-
-    @property
-    def coupling(self) -> Tensor:
-        """`(labels, labels)`, symmetric, and zero off the edges. It is learnt through `weight`'s upper triangle."""
-        upper = self.weight * self.edges
-        return upper + upper.T
+        self.coupling = nn.Parameter(torch.zeros(labels, labels))
+        self.register_buffer("edges", pair_mask(torch.ones(labels, labels) if pairs is None else pairs, labels))
 
     def potentials(self, logits: Tensor) -> Potentials:
-        """What a `Decoder` takes."""
-        return Potentials(logits, self.coupling)
+        """What a `Decoder` takes. Gradients through it are symmetric and zero off the edges, so `coupling` stays so."""
+        return Potentials(logits, (self.coupling + self.coupling.T) / 2 * self.edges)
 
     def forward(self, logits: Tensor, evidence: Evidence | None = None) -> Tensor:
-        """Each label's log-odds given the others, `(batch, labels)` like `logits`."""
+        """Each label's marginal log-odds, `(batch, labels)` like `logits`."""
         return self.mean_field(self.potentials(logits), evidence)
 
-    def loss(self, logits: Tensor, present: Tensor, known: Tensor | None = None) -> Tensor:
-        """The marginals' cross-entropy in nats, averaged over the known labels. All are `(batch, labels)`."""
-        log_odds = self(logits)
-        known = torch.ones_like(log_odds, dtype=torch.bool) if known is None else known.bool()
-        targets = torch.where(known, present, 0).to(log_odds.dtype)
+    def loss(self, logits: Tensor, present: Tensor, known: Tensor | None = None, given: Tensor | None = None) -> Tensor:
+        """The marginals' cross-entropy in nats, averaged over the `known` labels. All are `(batch, labels)`.
+
+        Known labels that are `given` serve as evidence and are not scored, which teaches the couplings to use them.
+        """
+        if any(mask is not None and mask.shape != logits.shape for mask in (present, known, given)):
+            raise CollannotError(f"expected labels of shape {tuple(logits.shape)}, like the logits")
+        known = torch.ones_like(logits, dtype=torch.bool) if known is None else known.bool()
+        evidence = None if given is None else Evidence(present.bool(), given.bool() & known)
+        scored = known if evidence is None else known & ~evidence.known
+        log_odds = self(logits, evidence)
+        targets = torch.where(scored, present, 0).to(log_odds.dtype)
         losses = binary_cross_entropy_with_logits(log_odds, targets, reduction="none")
-        return (losses * known).sum() / known.sum().clamp(min=1)
+        return (losses * scored).sum() / scored.sum().clamp(min=1)

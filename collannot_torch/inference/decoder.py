@@ -3,15 +3,14 @@
 import torch
 from torch import Tensor, nn
 
-from collannot_torch.inference.counts import Choice, Counts
+from collannot_torch.inference.counts import BARRED, LARGEST_SCORE, Choice, Counts
 from collannot_torch.inference.potentials import Evidence, Potentials, full_precision, messages, pair_mask
-from collannot_torch.inference.search import BARRED, search
+from collannot_torch.inference.search import search
 from collannot_torch.vocabulary import Vocabulary
 
 CHAINS = 32
-NOISE = (1.0, 0.5, 0.2, 0.0)
+NOISE = (0.7, 0.3, 0.0)
 """For each sweep, the deviation of a label's noise as a multiple of its couplings' norm."""
-LARGEST_SCORE = 1e15
 WORKSPACE = 2**22
 """About how many numbers a search holds at once. Larger batches are searched in parts."""
 

@@ -8,10 +8,7 @@ arithmetic, which run ten times as fast as `argmax` and `gather`.
 import torch
 from torch import Tensor
 
-from collannot_torch.inference.counts import Choice, Counts
-
-BARRED = 1e30
-"""Beyond any score, and finite, so that it can be multiplied by zero."""
+from collannot_torch.inference.counts import BARRED, Choice, Counts
 
 
 def search(unary: Tensor, coupling: Tensor, spread: Tensor, noise: Tensor, counts: Counts, choice: Choice) -> Tensor:
@@ -31,7 +28,7 @@ def search(unary: Tensor, coupling: Tensor, spread: Tensor, noise: Tensor, count
         Slots(chosen, coupling, span, part, limit)
         for span, part, limit in zip(counts.spans, counts.split(Choice(free, fewest, most)), counts.limits, strict=True)
     ]
-    for layer in noise[:, :, None]:
+    for layer in noise.float()[:, :, None]:
         for slots, span in zip(categories, counts.spans, strict=True):
             slots.refill(torch.addcmul(unary[:, span], spread[:, span], layer[span]))
     scores = (coupling @ chosen.flatten(2)).view_as(chosen).add_(unary, alpha=2).mul_(chosen).sum(1, keepdim=True)

@@ -1,0 +1,84 @@
+"""Constrained decoding of CAL500 under Table 1, against an exact integer program for each song."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+import torch
+from scipy.optimize import Bounds, LinearConstraint, milp
+from scipy.sparse import csr_array, eye_array, vstack
+from torch import Tensor
+
+from collannot_torch.config import load_config
+from collannot_torch.inference import Decoder, Potentials
+from collannot_torch.labels import load_vocabulary, read_labels
+from collannot_torch.streams import collate
+from collannot_torch.training import Corpus, load_songs, train
+from collannot_torch.vocabulary import Vocabulary
+
+from .timing import Bench, Row, best_time
+
+CONFIGS = ("duan-collective-crf", "duan-collective-gmm")
+
+
+def integer_program(vocabulary: Vocabulary, unary: np.ndarray, coupling: np.ndarray) -> partial:
+    """One song's problem, ready to be solved by HiGHS.
+
+    Each coupled pair gets a continuous z for the product of its labels, bounded only on the side that its sign
+    pushes against: z ≤ y and z ≤ y' where it attracts, z ≥ y + y' − 1 where it repels.
+    """
+    first, second = np.nonzero(np.triu(coupling))
+    gains, labels, categories = np.r_[unary, coupling[first, second]], len(unary), vocabulary.categories
+    variable = eye_array(len(gains), format="csr")
+    one, other, both, attracts = variable[first], variable[second], variable[labels:], gains[labels:] > 0
+    products = vstack([(both - one)[attracts], (both - other)[attracts], (one + other - both)[~attracts]])
+    members = csr_array(np.array([variable[span].sum(0) for span in vocabulary.spans]))
+    lowest = np.r_[[c.fewest for c in categories], np.full(products.shape[0], -np.inf)]
+    highest = np.r_[[c.most for c in categories], np.zeros(2 * attracts.sum()), np.ones((~attracts).sum())]
+    return partial(
+        milp,
+        -gains,
+        integrality=np.arange(len(gains)) < labels,
+        bounds=Bounds(0, 1),
+        constraints=LinearConstraint(vstack([members, products], format="csc"), lowest, highest),
+        options={"mip_rel_gap": 0},
+    )
+
+
+def solve_exactly(vocabulary: Vocabulary, potentials: Potentials) -> tuple[Tensor, float]:
+    """The best annotations, and the seconds spent in the solver alone."""
+    unary, coupling = potentials
+    assert coupling is not None
+    songs = zip(unary.double().numpy(), coupling.double().expand(len(unary), -1, -1).numpy(), strict=True)
+    programs = [integer_program(vocabulary, *song) for song in songs]
+    start = perf_counter()
+    solutions = np.array([program().x[: len(vocabulary)] for program in programs])
+    return torch.from_numpy(solutions > 0.5), perf_counter() - start
+
+
+def load_cal500(data: Path) -> Corpus:
+    table = read_labels([data / "cal500" / "labels.csv"], load_vocabulary("duan2008"))
+    return load_songs(table, None, data / "cal500" / "features.npz")
+
+
+def learn_potentials(corpus: Corpus, config: str, overrides: Sequence[str] = ()) -> Potentials:
+    """What a model decodes for every song, after training on a quarter of them as in Duan et al. 2008."""
+    tagger = train(corpus.subset(range(0, len(corpus.table), 4)), load_config(config, overrides)).cpu()
+    with torch.no_grad():
+        unaries, couplings = zip(*(tagger.model(collate([song])).ballot for song in corpus.songs), strict=True)
+    return Potentials(torch.cat(unaries), couplings[0] if couplings[0].dim() == 2 else torch.cat(couplings))
+
+
+def run(bench: Bench) -> Iterator[Row]:
+    corpus = load_cal500(bench.data)
+    vocabulary = corpus.table.vocabulary
+    decoder = Decoder(vocabulary)
+    for config in CONFIGS:
+        potentials = learn_potentials(corpus, config)
+        exact, peer_seconds = solve_exactly(vocabulary, potentials)
+        same = (decoder(potentials) == exact).all(1)
+        seconds = best_time(partial(decoder, potentials), repeats=10)
+        note = f"the same labels for {same.sum()} of {len(same)} songs"
+        yield Row(f"Constrained decoding, Table 1, `{config}`", "scipy.optimize.milp", seconds, peer_seconds, note)
