@@ -153,7 +153,7 @@ def _channels(frame: av.AudioFrame) -> tuple[np.ndarray, float]:
     if samples.dtype.kind == "u":
         return samples.astype(np.float32, order="C") - 128, 128
     if samples.dtype.kind == "i":
-        return samples.astype(np.float32, order="C"), -np.iinfo(samples.dtype).min
+        return samples.astype(np.float32, order="C"), 2 ** (frame.format.bits - 1)
     if not -LOUDEST <= samples.min() <= samples.max() <= LOUDEST:
         samples = np.where(np.abs(samples) <= LOUDEST, samples, 0)
     return np.ascontiguousarray(samples, np.float32), 1

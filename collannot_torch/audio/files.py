@@ -25,7 +25,7 @@ def find_audio(inputs: Iterable[str | Path]) -> Iterator[str]:
     In a folder, audio is known by its ending. Links are followed, and no folder is entered twice for one input.
     A folder that cannot be listed is passed on like a file, so that reading it reports the cause.
     """
-    for path in map(os.fspath, inputs):
+    for path in map(str, inputs):
         if os.path.isdir(path):  # noqa: PTH112 (`Path.is_dir` raises where this says no)
             yield from _search(path, entered=set())
         else:

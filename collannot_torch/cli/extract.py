@@ -17,6 +17,7 @@ def extract(
 ) -> None:
     """Save the features of audio files, to train on or to tag later."""
     from collannot_torch.audio import find_audio
+    from collannot_torch.audio.decoders import start_decoder
     from collannot_torch.config import load_config
 
     if output.suffix.lower() != ".npz":
@@ -26,6 +27,7 @@ def extract(
     if not paths:
         raise CollannotError(f"found no audio files in {', '.join(inputs)}")
 
+    start_decoder()
     from collannot_torch import extraction
 
     results = track(extraction.extract(paths, settings, cluster=cluster), "Extracting", len(paths))

@@ -1,10 +1,11 @@
 """Sections in, streams out: the batching and the threads around a `FeatureExtractor`."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import CancelledError, Future
 from functools import lru_cache
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -17,6 +18,12 @@ from collannot_torch.streams import Song, separate
 GPU_BATCH = 64 * 30 * SAMPLE_RATE
 """Samples in a batch on a GPU. On a CPU each section goes alone, which keeps its tensors in the core's cache."""
 
+CPU_AT_ONCE = 480 * SAMPLE_RATE
+"""No section starts while this many samples are under analysis. Each second of them takes about 1 MB."""
+
+MOST_THREADS = 16
+"""More would wait for that bound, and the allocator keeps memory for each."""
+
 SIMILAR_LENGTH = 0.75
 """No section of a batch is shorter than this share of the longest."""
 
@@ -26,10 +33,14 @@ class Analyser:
 
     def __init__(self, settings: FeatureSettings, device: torch.device, cores: int) -> None:
         self._settings, self._device = settings, device
-        threads = cores if device.type == "cpu" else 2  # One fills a batch while the other's is on the device.
-        self._batch_samples = 0 if device.type == "cpu" else GPU_BATCH
-        self._room = threads * max(self._batch_samples, settings.section_seconds * SAMPLE_RATE)
+        if device.type == "cpu":
+            threads, self._batch_samples, self._capacity = min(cores, MOST_THREADS), 0, CPU_AT_ONCE
+        else:  # One thread fills a batch while the other's is on the device.
+            threads, self._batch_samples, self._capacity = 2, GPU_BATCH, 2 * GPU_BATCH
+        # Once glibc has seen a block this large freed, it reuses such blocks instead of mapping new pages each time.
+        np.empty(31 << 20, np.uint8)
         self._threads = single_core_threads(threads)
+        self._running = 0
         self._waiting: dict[Future[Song], Excerpt] = {}
         self._change = threading.Condition()
         self._closed = False
@@ -44,7 +55,7 @@ class Analyser:
 
     def submit(self, excerpt: Excerpt) -> Future[Song]:
         with self._change:
-            self._change.wait_for(lambda: sum(len(other.waveform) for other in self._waiting.values()) < self._room)
+            self._change.wait_for(lambda: _samples(self._waiting.values()) < self._capacity)
             if self._closed:
                 raise CancelledError
             self._threads.submit(self._run_next_batch, self.prepare())
@@ -61,21 +72,34 @@ class Analyser:
         self._threads.shutdown(cancel_futures=True)
 
     def _run_next_batch(self, extractor: Future[nn.Module]) -> None:
-        with self._change:
-            if not self._waiting:
-                return
-            results = list(self._waiting)
-            chosen = [results[row] for row in choose_batch(list(self._waiting.values()), self._batch_samples)]
-            excerpts = [self._waiting.pop(result) for result in chosen]
-            self._change.notify_all()
+        if not (batch := self._take_batch()):
+            return
         try:
-            songs = analyse(extractor.result(), excerpts, self._device)
+            songs = analyse(extractor.result(), list(batch.values()), self._device)
         except BaseException as error:
-            for result in chosen:
+            for result in batch:
                 result.set_exception(error)
         else:
-            for result, song in zip(chosen, songs, strict=True):
+            for result, song in zip(batch, songs, strict=True):
                 result.set_result(song)
+        with self._change:
+            self._running -= _samples(batch.values())
+            self._change.notify_all()
+
+    def _take_batch(self) -> dict[Future[Song], Excerpt]:
+        """Empty if earlier batches have taken all that was waiting."""
+        with self._change:
+            self._change.wait_for(lambda: self._running < self._capacity)
+            results = list(self._waiting)
+            rows = choose_batch(list(self._waiting.values()), self._batch_samples) if results else []
+            batch = {results[row]: self._waiting.pop(results[row]) for row in rows}
+            self._running += _samples(batch.values())
+            self._change.notify_all()
+            return batch
+
+
+def _samples(excerpts: Iterable[Excerpt]) -> int:
+    return sum(len(excerpt.waveform) for excerpt in excerpts)
 
 
 @lru_cache(maxsize=2)

@@ -32,7 +32,7 @@ class FeatureCache:
 
     def __init__(self, settings: FeatureSettings) -> None:
         self._folder = cache_folder() / "features"
-        self._recipe = _code_version() + repr((tuple(settings.sets), float(settings.section_seconds))).encode()
+        self._recipe = _code_version() + repr(settings).encode()
         self._shelf_bytes = _size_limit() / SHELVES
 
     def key(self, path: str) -> str:

@@ -5,6 +5,7 @@ import os
 import socket
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -45,9 +46,8 @@ def extract_on_cluster(
         dataset = ray.data.from_items(tasks, override_num_blocks=len(tasks))
         dataset.context.execution_options.preserve_order = True
         dataset.context.enable_progress_bars = False
-        results = dataset.flat_map(
-            _extract_task, fn_args=(settings, cores, bool(shares)), num_cpus=cores, num_gpus=int(bool(shares))
-        )
+        work = partial(_extract_task, settings=settings, cores=cores, gpu=bool(shares))
+        results = dataset.flat_map(work, num_cpus=cores, num_gpus=int(bool(shares)))
         try:
             for path, row in zip(paths, results.iter_rows(), strict=True):
                 yield Extracted.from_bytes(path, row["extracted"])
@@ -55,7 +55,7 @@ def extract_on_cluster(
             raise CollannotError(f"the cluster failed: {str(error).strip().splitlines()[-1]}") from error
 
 
-def _extract_task(task: dict[str, Any], settings: FeatureSettings, cores: int, gpu: bool) -> list[dict[str, bytes]]:
+def _extract_task(task: dict[str, Any], settings: FeatureSettings, cores: int, gpu: bool) -> list[dict[str, Any]]:
     paths = map(os.fsdecode, task["names"].split(b"\0"))
     results = extract_here(paths, settings, "cuda" if gpu else "cpu", cores)
     return [{"extracted": result.to_bytes()} for result in results]

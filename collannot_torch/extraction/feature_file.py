@@ -8,16 +8,17 @@ import uuid
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from tokenize import TokenError
-from typing import get_args
 
 import numpy as np
 import torch
 
 from collannot_torch.errors import CollannotError
 from collannot_torch.extraction.extracted import Extracted
-from collannot_torch.features.settings import FACTS, FeatureSet, FeatureSettings
+from collannot_torch.features.settings import FACTS, FeatureSettings
+from collannot_torch.schema import build
 from collannot_torch.streams import Song
 
 SEPARATOR = "::"
@@ -61,13 +62,10 @@ class FeatureFile(Mapping[str, Song]):
     def _read_comment(self) -> tuple[FeatureSettings | None, str | None]:
         if not self._archive.comment.startswith(b'{"collannot":'):
             return None, None
-        try:
+        with suppress(CollannotError, KeyError, ValueError):
             comment = json.loads(self._archive.comment)
-            settings = comment["settings"] | {"sets": tuple(comment["settings"]["sets"])}
-            if comment["collannot"] == FORMAT_VERSION and set(settings["sets"]) <= set(get_args(FeatureSet)):
-                return FeatureSettings(**settings), comment["stream"]
-        except (KeyError, TypeError, ValueError):
-            pass
+            if comment["collannot"] == FORMAT_VERSION:
+                return build(FeatureSettings, comment["settings"], "settings"), comment["stream"]
         raise CollannotError(f"{self.path} is damaged, or was written by a newer version of collannot")
 
     def _list_members(self, only_stream: str | None) -> dict[str, dict[str, str]]:

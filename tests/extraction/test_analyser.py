@@ -1,10 +1,15 @@
+import time
+from contextlib import closing
+
 import numpy as np
 import pytest
 import torch
 
 from collannot_torch.audio import Excerpt
 from collannot_torch.errors import CollannotError
+from collannot_torch.extraction import analyser
 from collannot_torch.extraction.analyser import analyse, choose_batch
+from collannot_torch.features.settings import FeatureSettings
 from collannot_torch.streams import Steps
 
 
@@ -31,6 +36,28 @@ def test_a_batch_holds_the_oldest_section_and_those_like_it():
 def test_a_batch_that_does_not_fit_is_split():
     songs = analyse(extractor_with_room_for(2), excerpts(3, 4, 5, 6, 7), torch.device("cpu"))
     assert [song["sum and length"].tolist() for song in songs] == [[[length, length]] for length in range(3, 8)]
+
+
+@pytest.mark.parametrize("device", ["cpu", "meta"])
+def test_every_section_gets_its_own_result_within_the_memory_bound(monkeypatch, device):
+    running, loads = [], []
+
+    def measure(extractor, batch, device):
+        running.append(samples := sum(len(excerpt.waveform) for excerpt in batch))
+        loads.append(sum(running))
+        time.sleep(0.001)
+        running.remove(samples)
+        return [{"length": len(excerpt.waveform)} for excerpt in batch]
+
+    monkeypatch.setattr(analyser, "analyse", measure)
+    monkeypatch.setattr(analyser, "build_extractor", lambda settings, device: None)
+    monkeypatch.setattr(analyser, "CPU_AT_ONCE", 300)
+    monkeypatch.setattr(analyser, "GPU_BATCH", 200)
+    lengths = np.random.default_rng(0).integers(10, 100, 200).tolist()
+    with closing(analyser.Analyser(FeatureSettings(("duan",)), torch.device(device), cores=16)) as threads:
+        results = [threads.submit(excerpt) for excerpt in excerpts(*lengths)]
+        assert [result.result()["length"] for result in results] == lengths
+    assert max(loads) <= 400
 
 
 def test_a_device_too_small_for_one_section_is_named():

@@ -100,6 +100,11 @@ def test_an_endless_input_is_read_only_a_little_ahead_and_leaves_nothing_running
     assert len(psutil.Process().children()) <= children + 1
 
 
+def test_sections_of_no_length_are_refused(song):
+    with pytest.raises(CollannotError, match="section_seconds must lie between"):
+        run(song, settings=FeatureSettings(("duan",), section_seconds=0))
+
+
 def test_features_can_be_trained_on(song):
     weights = torch.ones(102, requires_grad=True)
     (run(song)[0].sections[0].song["beats"] @ weights).sum().backward()
