@@ -21,7 +21,7 @@ from collannot_torch.errors import AudioError
 PATIENCE = 120
 """Seconds that a decoder may take over one section, which is normally a matter of milliseconds."""
 
-PROGRAM = "import collannot_torch.audio.decoding; from collannot_torch.audio.worker import serve; serve()"
+PROGRAM = "from collannot_torch.audio.worker import serve; serve()"
 
 
 class Decoder:
@@ -54,6 +54,7 @@ class Decoder:
             while isinstance(reply := self._next_reply(), Excerpt):
                 receive(reply)
         except (EOFError, OSError, pickle.UnpicklingError):
+            self.process.kill()
             cause = f"hung for {PATIENCE} s" if self._hung else f"crashed with exit status {self.process.wait()}"
             raise AudioError(f"the decoder {cause}") from None
         self._busy = False

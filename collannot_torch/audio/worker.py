@@ -8,6 +8,8 @@ import pickle
 import sys
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
+from importlib import import_module
 from queue import SimpleQueue
 
 from collannot_torch.audio.recording import Excerpt, Recording
@@ -17,10 +19,15 @@ from collannot_torch.errors import AudioError
 def serve() -> None:
     requests: SimpleQueue[Recording] = SimpleQueue()
     threading.Thread(target=_listen, args=(requests,), daemon=True).start()
-    while True:
-        for reply in _replies(requests.get()):
-            pickle.dump(reply, sys.stdout.buffer, pickle.HIGHEST_PROTOCOL)
-            sys.stdout.buffer.flush()
+    with suppress(ImportError):  # Each file will report it.
+        import_module("collannot_torch.audio.decoding")  # Now, while the parent is busy with its own imports.
+    try:
+        while True:
+            for reply in _replies(requests.get()):
+                pickle.dump(reply, sys.stdout.buffer, pickle.HIGHEST_PROTOCOL)
+                sys.stdout.buffer.flush()
+    finally:
+        os._exit(1)  # An orderly exit would abort on the lock that the listener holds.
 
 
 def _listen(requests: SimpleQueue[Recording]) -> None:
