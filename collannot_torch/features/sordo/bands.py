@@ -13,7 +13,7 @@ BARK_EDGES = (
 )  # fmt: skip
 """Zwicker's critical bands, in Hz. The last ends with the spectrum."""
 
-OCTAVE_EDGES = (20, 200, 400, 800, 1600, 3200, 7000)
+OCTAVE_EDGES = (40, 200, 400, 800, 1600, 3200, 7000)
 MEL_BANDS = 40
 MFCCS = 13
 

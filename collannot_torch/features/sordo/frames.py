@@ -10,8 +10,8 @@ from collannot_torch.features.settings import SAMPLE_RATE
 from collannot_torch.features.spectrum import PowerSpectrum
 from collannot_torch.streams import Steps
 
-NOISE_DENSITY = 1e-9
-"""Power per Hz that is added to every bin: white noise about 50 dB under the song, which hides dither."""
+NOISE_DENSITY = 1e-8
+"""Power per Hz that is added to every bin: noise 41 dB under the song, which hides dither and codecs' holes."""
 
 
 class Spectra(NamedTuple):

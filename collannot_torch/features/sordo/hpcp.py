@@ -70,8 +70,7 @@ class PitchClasses(nn.Module):
         pitches = pitches - tuning[:, None, None]
         register = (torch.pi * ((pitches - MIDDLE_NOTE) / SEMITONES).clamp(-0.5, 0.5)).cos().square()
         shares = weights * register * (torch.pi * pitches).cos().abs()
-        notes = shares.new_zeros(*shares.shape[:2], 8 * 12).scatter_add(2, pitches.round().long(), shares)
-        strengths = notes.unflatten(2, (-1, 12)).sum(2)
+        strengths = shares.new_zeros(*shares.shape[:2], 12).scatter_add(2, pitches.round().long() % 12, shares)
         return Chroma(Steps(strengths, power.lengths), 100 * tuning, tuning_strength)
 
 
