@@ -15,7 +15,7 @@ class WordsCommand(TyperCommand):
     """Takes `-slow` for a word, where the parser would see the options `-s`, `-l` and `-o w`."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        negated = [word for word in args if re.match(r"-[^-].", word)]
+        negated = [word for word in args if re.match(r"-(?!-|n\d)..", word)]
         rest = [word for word in args if word not in negated]
         return super().parse_args(ctx, [*rest, *negated] if "--" in rest else [*rest, "--", *negated])
 

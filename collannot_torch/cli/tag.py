@@ -29,9 +29,7 @@ def _writing_flag(name: str, help: str) -> object:
 def tag(
     inputs: Annotated[
         list[str] | None,
-        typer.Argument(
-            metavar="INPUT", help="Audio files, folders or an .npz of features. Without any: some examples."
-        ),
+        typer.Argument(metavar="INPUT", help="Audio files, folders or an .npz of features. If none: some examples."),
     ] = None,
     model: ModelOption = "default",
     format: FormatOption = None,

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 CREDITS = ("title", "artist", "album")
 LONGEST_CREDIT = 200
 
+_LATIN_1 = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
+"""Bytes that are not UTF-8 arrive as lone surrogates. ID3v1 defines them as Latin-1."""
+
 
 @contextmanager
 def open_container(path: Path) -> "Iterator[InputContainer]":
@@ -33,7 +36,8 @@ def open_container(path: Path) -> "Iterator[InputContainer]":
 
 def text_tags(container: "InputContainer") -> dict[str, str]:
     """By name in lower case. Ogg keeps them with the stream, and other formats with the file."""
-    return {name.lower(): value for name, value in (container.streams.audio[0].metadata | container.metadata).items()}
+    tags = container.streams.audio[0].metadata | container.metadata
+    return {name.lower(): value.translate(_LATIN_1) for name, value in tags.items()}
 
 
 def read_credits(path: Path) -> dict[str, str]:

@@ -75,10 +75,13 @@ class Database:
     def close(self) -> None:
         self._connection.close()
 
-    def execute(self, statement: str, *values: object) -> list[Any]:
+    def rows(self, statement: str, *values: object) -> Iterator[Any]:
         with self._explained():
             stored = [os.fsencode(value) if isinstance(value, Path) else value for value in values]
-            return self._connection.execute(statement, stored).fetchall()
+            yield from self._connection.execute(statement, stored)
+
+    def execute(self, statement: str, *values: object) -> list[Any]:
+        return list(self.rows(statement, *values))
 
     def value(self, statement: str, *values: object) -> Any:
         """The first column of the first row, or None."""

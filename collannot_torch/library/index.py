@@ -37,13 +37,11 @@ class Index:
         statement = """INSERT INTO models VALUES (NULL, ?, ?, ?)
             ON CONFLICT (identity) DO UPDATE SET path = excluded.path"""
         self.database.execute(statement, identity, path, json.dumps(vocabulary.to_dict()))
-        return next(model for model in self.models() if model.identity == identity)
+        return self._models("identity = ?", identity)[0]
 
     def models(self) -> list[Model]:
-        return [
-            Model(id, identity, as_path(path), Vocabulary.from_dict(json.loads(vocabulary)))
-            for id, identity, path, vocabulary in self.database.execute("SELECT * FROM models")
-        ]
+        """Those that have tagged a song, the oldest first."""
+        return self._models("EXISTS (SELECT 1 FROM results WHERE model = models.id)")
 
     def file_count(self, model: Model) -> int:
         statement = "SELECT count(*) FROM results JOIN files USING (song) WHERE model = ? AND NOT missing"
@@ -122,9 +120,18 @@ class Index:
 
     def scores(self, model: Model) -> tuple[list[int], np.ndarray]:
         """Every song that the model has tagged, and their scores `(songs, labels)`."""
-        rows = self.database.execute("SELECT song, scores FROM results WHERE model = ? ORDER BY song", model.id)
-        scores = np.frombuffer(b"".join([scores for _, scores in rows]), SCORE)
-        return [song for song, _ in rows], scores.reshape(len(rows), len(model.vocabulary))
+        songs, joined = [], bytearray()
+        for song, row in self.database.rows("SELECT song, scores FROM results WHERE model = ? ORDER BY song", model.id):
+            songs.append(song)
+            joined += row
+        return songs, np.frombuffer(joined, SCORE).reshape(len(songs), len(model.vocabulary))
+
+    def _models(self, condition: str, *values: object) -> list[Model]:
+        rows = self.database.execute(f"SELECT * FROM models WHERE {condition} ORDER BY id", *values)
+        return [
+            Model(id, identity, as_path(path), Vocabulary.from_dict(json.loads(vocabulary)))
+            for id, identity, path, vocabulary in rows
+        ]
 
     def _song_with(self, content: bytes) -> int | None:
         return self.database.value("SELECT song FROM contents WHERE digest = ?", content)

@@ -6,10 +6,12 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from mutagen.flac import FLAC
 
+from collannot_torch import Tagger
 from collannot_torch.cli import main
 from collannot_torch.cli.formats import Format, render
 from tests.library.material import VOCABULARY, annotation_of, make_song, use_fake_model
@@ -98,6 +100,21 @@ def test_similar_prints_a_table_or_writes_a_playlist(run):
     assert run("similar", "music/a.flac")[1].endswith("b.flac  (B\\x1b[2J)\n")
     run("similar", "music/a.flac", "-o", "list.m3u8")
     assert Path("list.m3u8").read_text("utf-8").splitlines()[::2] == ["#EXTM3U", str(Path("music/b.flac").resolve())]
+
+
+def test_the_example_clips_stay_out_of_the_index(run, monkeypatch, tmp_path):
+    Path("music").rename("clips")
+    monkeypatch.setattr(sys.modules["collannot_torch.cli.tag"], "PACKAGE", tmp_path)
+    assert run("tag")[2].endswith("2 tagged, 0 unchanged, 0 failed.\n")
+    assert not Path("index.sqlite").exists()
+
+
+def test_a_timeline_heads_each_section_with_its_times(run, monkeypatch):
+    def timeline(path, seconds):
+        return [annotation_of(path) | {"start": start, "end": start + seconds} for start in (0, seconds)]
+
+    monkeypatch.setattr(Tagger, "load", lambda name: SimpleNamespace(vocabulary=VOCABULARY, timeline=timeline))
+    assert "\n0:45 to 1:30  (120 BPM, F# minor)\n" in run("timeline", "music/a.flac", "--seconds", "45")[1]
 
 
 def test_searching_imports_no_torch(run):

@@ -72,7 +72,8 @@ def test_searching_uses_the_model_that_has_tagged_the_most(library, music):
         assert len(chosen.search("jazz")) == 1
 
 
-def test_searching_before_tagging_says_what_to_do(library):
+def test_searching_before_anything_is_tagged_says_what_to_do(library, tmp_path):
+    library.tag(tmp_path / "missing.mp3")
     with pytest.raises(CollannotError, match="collannot tag"):
         library.search("jazz")
 

@@ -180,4 +180,4 @@ def _explained() -> Iterator[None]:
     except (MutagenError, ValueError, struct.error) as error:
         if isinstance(error.__context__, OSError) and error.__context__.errno:
             raise error.__context__ from None
-        raise AudioError(f"its tags are malformed: {error}") from error
+        raise AudioError(f"the file is malformed, or of an unusual kind ({error})") from error

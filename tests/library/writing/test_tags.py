@@ -5,6 +5,8 @@ import mutagen
 import numpy as np
 import pytest
 from mutagen import id3
+from mutagen.flac import FLAC, Picture
+from mutagen.mp4 import MP4, MP4Cover
 
 from collannot_torch.audio import read_waveform
 from tests.library.material import annotation_of, make_song
@@ -81,12 +83,27 @@ def test_id3_keeps_its_version_and_every_other_frame(library, tmp_path, version)
     assert song.read_bytes().endswith(v1)
 
 
+def test_cover_art_and_several_values_stay_in_flac_and_m4a(library, tmp_path):
+    art = b"\x89PNG\r\n\x1a\n picture"
+    flac, m4a = FLAC(make_song(tmp_path / "song.flac")), MP4(make_song(tmp_path / "song.m4a"))
+    picture = Picture()
+    picture.mime, picture.data = "image/png", art
+    flac.add_picture(picture)
+    flac["artist"] = m4a["©ART"] = ["One", "Two"]
+    m4a["covr"] = [MP4Cover(art, MP4Cover.FORMAT_PNG)]
+    flac.save(), m4a.save()
+    assert all(edit.changes for edit in library.write(map(annotation_of, (flac.filename, m4a.filename))))
+    flac, m4a = FLAC(flac.filename), MP4(m4a.filename)
+    assert flac.pictures[0].data == m4a["covr"][0] == art
+    assert flac["artist"] == m4a["©ART"] == ["One", "Two"]
+
+
 def test_what_id3v1_says_counts_as_filled_and_stays_visible(library, tmp_path):
     song = make_song(tmp_path / "song.mp3", options={"id3v2_version": "0"})
-    song.write_bytes(song.read_bytes() + b"TAG" + b"Old title".ljust(124, b"\0") + b"\x09")
+    song.write_bytes(song.read_bytes() + b"TAG" + b"J\xf3ga".ljust(124, b"\0") + b"\x09")
     assert library.write([annotation_of(song)])[0].changes
     tags = id3.ID3(song, load_v1=False)
-    assert (tags["TIT2"].text, tags["TCON"].genres, tags["TBPM"].text) == (["Old title"], ["Metal"], ["120"])
+    assert (tags["TIT2"].text, tags["TCON"].genres, tags["TBPM"].text) == (["Jóga"], ["Metal"], ["120"])
 
 
 @pytest.mark.parametrize(("name", "options"), [("song.mp3", {"id3v2_version": "0"}), ("song.wav", {})])
