@@ -9,8 +9,11 @@ from collannot_torch.inference.search import search
 from collannot_torch.vocabulary import Vocabulary
 
 CHAINS = 32
-NOISE = (0.7, 0.3, 0.0)
-"""For each sweep, the deviation of a label's noise as a multiple of its couplings' norm."""
+QUICK = (0.7, 0.3, 0.0)
+THOROUGH = (0.7, 0.55, 0.4, 0.25, 0.1, 0.0, 0.0)
+"""For each sweep, the deviation of a label's noise as a multiple of the norm of its couplings."""
+QUORUM = 6
+"""The chains that must agree on the best annotation for a quick search to be trusted."""
 WORKSPACE = 2**22
 """About how many numbers a search holds at once. Larger batches are searched in parts."""
 
@@ -19,8 +22,9 @@ class Decoder(nn.Module):
     """argmax score(y) over the annotations that satisfy every count (Duan et al. 2008, Eq. 4, 7 and 8).
 
     Without couplings the answer is exact. With them the problem is NP-hard, and the answer is the best of `CHAINS`
-    local searches, each led its own way by noise on the unary scores that fades from sweep to sweep. The noise is
-    the same for every song and call, so a song's answer depends on nothing but its potentials.
+    local searches, each led its own way by noise on the unary scores that fades from sweep to sweep. Songs whose
+    chains disagree are searched again, more slowly. The noise is the same for every song and call, so a song's
+    answer depends on nothing but its potentials.
 
     Pairs in `conflicts`, `(labels, labels)` bool, are not chosen together unless counts or evidence force it.
     """
@@ -34,8 +38,9 @@ class Decoder(nn.Module):
         labels = len(vocabulary)
         mask = None if conflicts is None else pair_mask(conflicts, labels)
         self.register_buffer("conflicts", mask if mask is not None and mask.any() else None, persistent=False)
-        noise = torch.randn(len(NOISE), labels, CHAINS, generator=torch.Generator().manual_seed(0))
-        self.register_buffer("noise", noise * torch.tensor(NOISE)[:, None, None], persistent=False)
+        levels = torch.tensor(QUICK + THOROUGH)[:, None, None]
+        noise = torch.randn(len(levels), labels, CHAINS, generator=torch.Generator().manual_seed(0))
+        self.register_buffer("noise", levels * noise, persistent=False)
         slots = sum(size * limit for size, limit in zip(self.counts.sizes, self.counts.limits, strict=True))
         self.songs_at_once = max(WORKSPACE // (labels**2 + CHAINS * (slots + 4 * labels)), 1)
 
@@ -47,18 +52,22 @@ class Decoder(nn.Module):
         choice = Choice(*(part.expand(len(unary), -1) for part in choice))
         given = torch.zeros_like(choice.free) if evidence is None else evidence.present & evidence.known
         if coupling is not None:
-            chosen, unsolved = torch.empty_like(given), torch.arange(len(unary), device=unary.device)
+            chosen, in_doubt = torch.empty_like(given), given.new_ones(len(given))
+        elif self.conflicts is not None:
+            chosen, coupling = self.top(unary, choice), unary.new_zeros(self.conflicts.shape)
+            in_doubt = (messages((chosen | given).float(), self.conflicts.float()) * chosen).any(1)
         else:
-            chosen = self.top(unary, choice)
-            if self.conflicts is None:
-                return chosen | given
-            clashes = messages((chosen | given).float(), self.conflicts.float()) * chosen
-            coupling, unsolved = unary.new_zeros(self.conflicts.shape), clashes.any(1).nonzero()[:, 0]
-        with full_precision(unary):
-            for start in range(0, len(unsolved), self.songs_at_once):
-                rows = unsolved[start : start + self.songs_at_once]
+            return self.top(unary, choice) | given
+
+        for noise in self.noise.split([len(QUICK), len(THOROUGH)]):
+            doubted = in_doubt.nonzero()[:, 0]
+            for start in range(0, len(doubted), self.songs_at_once):
+                rows = doubted[start : start + self.songs_at_once]
                 couplings = tame(coupling if coupling.dim() == 2 else coupling.index_select(0, rows))
-                chosen[rows] = self.solve(unary[rows], couplings, given[rows], Choice(*(part[rows] for part in choice)))
+                left = Choice(*(part[rows] for part in choice))
+                with full_precision(unary):
+                    chosen[rows], votes = self.solve(unary[rows], couplings, given[rows], left, noise)
+                in_doubt[rows] = votes < QUORUM
         return chosen | given
 
     def top(self, unary: Tensor, choice: Choice) -> Tensor:
@@ -72,15 +81,17 @@ class Decoder(nn.Module):
             parts.append(taken.scatter(1, order, taken))
         return torch.cat(parts, 1)
 
-    def solve(self, unary: Tensor, coupling: Tensor, given: Tensor, choice: Choice) -> Tensor:
-        """The free labels to choose. A conflict becomes a coupling that outweighs all of the song's scores."""
+    def solve(
+        self, unary: Tensor, coupling: Tensor, given: Tensor, choice: Choice, noise: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """As `search`. A conflict becomes a coupling that outweighs all of the song's scores."""
         spread = coupling.norm(dim=-1).expand_as(unary)
         if self.conflicts is not None:
             spread = spread + self.conflicts.any(1) * unary.std(1, correction=0, keepdim=True)
             penalty = 2 * (unary.abs() + coupling.abs().sum(-1)).sum(1) + 1
             coupling = coupling - penalty[:, None, None] * self.conflicts
         unary = unary + messages(given.float(), coupling)
-        return search(unary, coupling.reshape(-1, *coupling.shape[-2:]), spread, self.noise, self.counts, choice)
+        return search(unary, coupling.reshape(-1, *coupling.shape[-2:]), spread, noise, self.counts, choice)
 
 
 def tame(scores: Tensor) -> Tensor:

@@ -85,7 +85,7 @@ class MeanField(nn.Module):
         self, factors: list[Factor], unaries: Sequence[Tensor], incoming: Sequence[Tensor], inner: Sequence[Tensor]
     ) -> list[Fit]:
         """Coordinate ascent on the bound. A category sends nothing before its first visit, nor do known labels."""
-        marginals, fits = [torch.zeros_like(unary) for unary in unaries], []
+        marginals = [torch.zeros_like(unary) for unary in unaries]
         for iteration in range(self.iterations):
             fits = []
             for index, factor in enumerate(factors):

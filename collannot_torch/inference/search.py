@@ -11,11 +11,14 @@ from torch import Tensor
 from collannot_torch.inference.counts import BARRED, Choice, Counts
 
 
-def search(unary: Tensor, coupling: Tensor, spread: Tensor, noise: Tensor, counts: Counts, choice: Choice) -> Tensor:
-    """Each song's best chain, `(songs, labels)` bool, after a sweep over the categories for each layer of `noise`.
+def search(
+    unary: Tensor, coupling: Tensor, spread: Tensor, noise: Tensor, counts: Counts, choice: Choice
+) -> tuple[Tensor, Tensor]:
+    """Each song's best chain, `(songs, labels)` bool, and how many chains ended there, `(songs,)`.
 
-    In a sweep, a chain sees the scores `unary + spread × noise`. `unary` and `spread` are `(songs, labels)`,
-    `coupling` is `(groups, labels, labels)` and `noise` is `(sweeps, labels, chains)`.
+    Each layer of `noise` is one sweep over the categories, in which a chain sees the scores `unary + spread × noise`.
+    `unary` and `spread` are `(songs, labels)`, `coupling` is `(groups, labels, labels)` and `noise` is
+    `(sweeps, labels, chains)`.
     """
     songs, labels = unary.shape
     unary, spread, free, fewest, most = (
@@ -32,7 +35,8 @@ def search(unary: Tensor, coupling: Tensor, spread: Tensor, noise: Tensor, count
         for slots, span in zip(categories, counts.spans, strict=True):
             slots.refill(torch.addcmul(unary[:, span], spread[:, span], layer[span]))
     scores = (coupling @ chosen.flatten(2)).view_as(chosen).add_(unary, alpha=2).mul_(chosen).sum(1, keepdim=True)
-    return chosen.take_along_dim(scores.argmax(3, keepdim=True), 3)[..., 0].mT.reshape(songs, labels) > 0
+    best = chosen.take_along_dim(scores.argmax(3, keepdim=True), 3)
+    return best[..., 0].mT.reshape(songs, labels) > 0, chosen.eq_(best).amin(1).sum(2).flatten()
 
 
 class Slots:
