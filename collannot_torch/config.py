@@ -57,10 +57,25 @@ class KernelSettings:
 
 
 @dataclass(frozen=True)
+class EndToEndSettings:
+    networks: tuple[Literal["msd", "mtt"], ...] = ("msd", "mtt")
+    """The pretrained networks to tune. `msd` alone takes about a third of the time."""
+    epochs: Annotated[int, Between(1, 10_000)] = 12
+    batch_size: Annotated[int, Between(1, 4096)] = 32
+    """In songs, over all processes."""
+    patches: Annotated[int, Between(1, 256)] = 4
+    """How many of a song's patches one step hears."""
+    learning_rate: Annotated[float, Between(1e-6, 1)] = 3e-3
+    """Of the front ends and the head."""
+    backbone_rate: Annotated[float, Between(0, 1)] = 5e-4
+    """Of the pretrained networks, as a share of each tensor's root mean square."""
+
+
+@dataclass(frozen=True)
 class Config:
     name: str
     features: FeatureSettings
-    model: Literal["gmm", "crf", "knn", "kernel"]
+    model: Literal["gmm", "crf", "knn", "kernel", "end-to-end"]
     streams: tuple[str, ...] = ()
     """The streams to learn from; all of them if none is named."""
     collective: bool = True
@@ -73,6 +88,7 @@ class Config:
     crf: CrfSettings = field(default_factory=CrfSettings)
     knn: KnnSettings = field(default_factory=KnnSettings)
     kernel: KernelSettings = field(default_factory=KernelSettings)
+    end_to_end: EndToEndSettings = field(default_factory=EndToEndSettings)
 
 
 def load_config(name_or_file: str | Path, overrides: Sequence[str] = ()) -> Config:

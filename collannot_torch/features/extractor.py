@@ -29,6 +29,10 @@ def build_set(name: FeatureSet) -> nn.Module:
             from collannot_torch.features.musicnn import MusicnnFeatures
 
             return MusicnnFeatures()
+        case "waveform":
+            from collannot_torch.features.waveform import WaveformPatches
+
+            return WaveformPatches()
 
 
 class FeatureExtractor(nn.Module):
@@ -60,6 +64,7 @@ class FeatureExtractor(nn.Module):
             "sordo": (waveforms, lengths, pulse),
             "texture": (waveforms, lengths),
             "musicnn": (waveforms, lengths, long_song),
+            "waveform": (waveforms, lengths, long_song),
         }
         streams = {"bpm": Steps.single(pulse.bpm[:, None]), "beat_times": pulse.times}
         for name, features in self.sets.items():

@@ -21,3 +21,7 @@ def empty_model(header: Header) -> nn.Module:
             return WeightedVote(config.knn, header.layout, classifies=header.reads_audio)
         case "kernel":
             return KernelCrf(config.kernel, header.layout)
+        case "end-to-end":
+            from collannot_torch.models.end_to_end import EndToEnd  # Only this model needs torchaudio and the backbone.
+
+            return EndToEnd(config.end_to_end, header.layout, header.vocabulary)

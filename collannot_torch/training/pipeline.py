@@ -17,6 +17,7 @@ from collannot_torch.training.board import describe
 from collannot_torch.training.data import Corpus
 from collannot_torch.training.decision import find_conflicts, fit_decision
 from collannot_torch.training.duan import fit_anchor_crf, fit_gmm
+from collannot_torch.training.end_to_end import fit_end_to_end
 from collannot_torch.training.job import Fitted, Job
 from collannot_torch.training.kernel import fit_kernel_crf
 from collannot_torch.training.run import Run
@@ -27,6 +28,7 @@ METHODS: dict[str, Callable[[Any, Job], Fitted]] = {
     "crf": fit_anchor_crf,
     "knn": fit_weighted_vote,
     "kernel": fit_kernel_crf,
+    "end-to-end": fit_end_to_end,
 }
 FEWEST_SONGS = 2
 
