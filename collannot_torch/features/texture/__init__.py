@@ -9,7 +9,13 @@ from collannot_torch.features.texture.cochleagram import Cochleagram, level_mome
 from collannot_torch.features.texture.harmony import Notes, Tonality, interval_content, pitch_classes, tonal_qualities
 from collannot_torch.features.texture.metre import Metre
 from collannot_torch.features.texture.modulation import ModulationSpectrum, Scattering, rate_contrasts
-from collannot_torch.features.texture.partials import FineStructure, Melody, partial_changes, partial_motion
+from collannot_torch.features.texture.partials import (
+    FineStructure,
+    Melody,
+    motion_statistics,
+    partial_changes,
+    partial_motion,
+)
 from collannot_torch.features.texture.series import dependencies, halved, joined
 from collannot_torch.streams import Steps, Streams
 
@@ -22,10 +28,10 @@ class Texture(nn.Module):
 
     - `texture_levels` (152): how each band's level is distributed, and the spectrum of its movement.
     - `texture_rhythm` (120): the balance between rates of change, and the metre.
-    - `texture_partials` (90): how fast partials come and go.
+    - `texture_partials` (195): how fast partials come and go, and how they glide.
     - `texture_dependencies` (291): which of these movements happen together.
-    - `texture_intervals` (144): the leaps of the leading pitch, and the intervals between notes.
-    - `texture_harmony` (209): tonal qualities, kinds of chord, and degrees above the tonic.
+    - `texture_intervals` (168): the height and leaps of the leading pitch, and the intervals between notes.
+    - `texture_harmony` (179): tonal qualities, kinds of chord, and degrees above the tonic.
     """
 
     def __init__(self) -> None:
@@ -46,6 +52,7 @@ class Texture(nn.Module):
         envelopes = self.scattering(cochleagram)
         structure = self.fine_structure(waveforms, lengths)
         peaks = Steps(structure.values.relu(), structure.lengths)
+        motion = partial_motion(peaks)
         notes = self.notes(waveforms, lengths)
         chroma, bass = pitch_classes(notes, slice(1, None)), pitch_classes(notes, slice(2))
 
@@ -55,9 +62,9 @@ class Texture(nn.Module):
         families = {
             "texture_levels": (level_moments(cochleagram), self.modulation_spectrum(cochleagram)),
             "texture_rhythm": (rate_contrasts(envelopes), self.metre(cochleagram)),
-            "texture_partials": partial_changes(peaks),
-            "texture_dependencies": (dependencies(flutter), dependencies(joined(partial_motion(peaks), levels))),
-            "texture_intervals": (self.melody(structure), interval_content(notes)),
+            "texture_partials": (*partial_changes(peaks), motion_statistics(motion)),
+            "texture_dependencies": (dependencies(flutter), dependencies(joined(motion, levels))),
+            "texture_intervals": (*self.melody(structure), interval_content(notes)),
             "texture_harmony": (tonal_qualities(chroma), *self.tonality(chroma, bass)),
         }
         return {

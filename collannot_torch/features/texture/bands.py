@@ -1,28 +1,25 @@
 """Weights and pooling across frequency. A matrix is `(inputs, outputs)` and multiplies from the right."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from collannot_torch.features.loudness import TARGET_RMS
 from collannot_torch.features.settings import SAMPLE_RATE
 from collannot_torch.features.spectrum import PowerSpectrum
-from collannot_torch.streams import Steps
 
 
-class BandPowers(nn.Module):
+class BandPowers(PowerSpectrum):
     """Short-time power under `filters` `(size // 2 + 1, bands)`; a sine with all of a section's power peaks at 2."""
 
     filters: Tensor
 
     def __init__(self, size: int, hop: int, filters: Tensor) -> None:
-        super().__init__()
-        self.spectrum = PowerSpectrum(size, hop)
+        super().__init__(size, hop)
         used = int(filters.nonzero()[:, 0].max()) + 1
         self.register_buffer("filters", filters[:used] * (4 / size / TARGET_RMS) ** 2, persistent=False)
 
-    def forward(self, waveforms: Tensor, lengths: Tensor) -> Steps:
-        power, frames = self.spectrum(waveforms, lengths)
-        return Steps(power[..., : len(self.filters)] @ self.filters, frames)
+    def power(self, frames: Tensor) -> Tensor:
+        return super().power(frames)[..., : len(self.filters)] @ self.filters
 
 
 def triangles(positions: Tensor, centres: Tensor, widths: Tensor) -> Tensor:

@@ -24,9 +24,8 @@ class Cochleagram(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.powers = BandPowers(
-            512, SAMPLE_RATE // FRAME_RATE // 2, melscale_fbanks(257, 50, 7400, BANDS, SAMPLE_RATE)
-        )
+        filters = melscale_fbanks(257, 50, 7400, BANDS, SAMPLE_RATE)
+        self.powers = BandPowers(512, SAMPLE_RATE // (2 * FRAME_RATE), filters)
         self.register_buffer("spread", 0.7 * bells(BANDS, 2) + 0.3 * bells(BANDS, 8), persistent=False)
 
     def forward(self, waveforms: Tensor, lengths: Tensor) -> Steps:

@@ -20,6 +20,9 @@ from collannot_torch.streams import Steps
 OCTAVES = 6
 """From A1 at 55 Hz, in thirds of a semitone."""
 
+SHARPNESS = 15.0
+"""Soft choices are a softmax over this many times a correlation."""
+
 CHORDS = {
     "major": (0, 4, 7),
     "minor": (0, 3, 7),
@@ -81,18 +84,16 @@ def pitch_classes(notes: Steps, octaves: slice) -> Steps:
 
 
 def tonal_qualities(chroma: Steps) -> Tensor:
-    """`(batch, 5 time scales, 18)`: log mean, deviation and change of the chroma's 6 Fourier coefficients.
+    """`(batch, 5 time scales × 2, 6)`: the log mean size and change of the chroma's 6 Fourier coefficients.
 
     Transposing only turns their phases. The magnitudes measure clusters, tritones, triads, diminished chords,
     diatonic scales and whole tones, here over spans from 0.1 s to about 3 s.
     """
-    scales = []
+    sizes = []
     for level in pyramid(chroma, 5):
-        strength = Steps(magnitudes(torch.fft.rfft(level.values)[..., 1:]), level.lengths)
-        change, lengths = slope(level)
-        movement = average(magnitudes(torch.fft.rfft(change)[..., 1:]), lengths)
-        scales.append(torch.cat([strength.mean(), standardised(strength, floor=0.01)[1], movement], 1))
-    return (torch.stack(scales, 1) + 0.01).log()
+        for values, lengths in (level, slope(level)):
+            sizes.append(average(magnitudes(torch.fft.rfft(values)[..., 1:]), lengths))
+    return (torch.stack(sizes, 1) + 0.01).log()
 
 
 class Tonality(nn.Module):
@@ -109,17 +110,26 @@ class Tonality(nn.Module):
         self.register_buffer("rotations", (torch.arange(12)[:, None] + torch.arange(12)) % 12, persistent=False)
 
     def forward(self, chroma: Steps, bass: Steps) -> tuple[Tensor, Tensor]:
+        """`kinds` over 0.3 s and over 3 s, `(batch, 2 × 2, CHORDS)`, and `degrees`, `(batch, 63)`."""
         _, brief, _, _, long = pyramid(chroma, 5)
-        fits = self.fits(brief.values)
-        kinds = [self.kinds(fits, brief.lengths), self.kinds(self.fits(long.values), long.lengths)]
+        brief_fits, long_fits = self.fits(brief.values), self.fits(long.values)
+        triads = average((SHARPNESS * brief_fits[..., :2].mT).flatten(2).softmax(2), brief.lengths)
+        kinds = torch.cat([self.kinds(brief_fits, brief.lengths), self.kinds(long_fits, long.lengths)], 1)
+        return kinds, self.degrees(chroma, bass, triads.unflatten(1, (2, 12)))
 
+    def degrees(self, chroma: Steps, bass: Steps, triads: Tensor) -> Tensor:
+        """Five profiles from the tonic up, then the fit of a major and of a minor tonic, and their difference.
+
+        The profiles are the chroma's mean, the bass's mean, the chroma's deviation, and the square roots of `triads`
+        `(batch, 2, 12)`, the shares of time of major and minor chords. The tonic triad is the best fit to the means.
+        """
+        _, deviations = standardised(chroma, floor=0.01)
+        profiles = torch.stack([chroma.mean(), bass.mean(), deviations, *triads.sqrt().unbind(1)], 1)
         keys = self.fits(chroma.mean() + 0.5 * bass.mean())[..., :2]
-        tonic = (15 * keys).flatten(1).softmax(1).view_as(keys).sum(2)
-        triads = average((15 * fits[..., :2]).flatten(2).softmax(2), brief.lengths).unflatten(1, (12, 2))
-        profiles = torch.stack([chroma.mean(), bass.mean(), standardised(chroma, 0.01)[1], *triads.sqrt().unbind(2)], 1)
-        degrees = (tonic[:, None, None] @ profiles[..., self.rotations])[:, :, 0]
+        tonic = (SHARPNESS * keys).flatten(1).softmax(1).view_as(keys).sum(2)
+        transposed = tonic[:, None, None] @ profiles[..., self.rotations]
         major, minor = keys.amax(1).unbind(1)
-        return torch.cat(kinds, 1), torch.cat([degrees.flatten(1), torch.stack([major, minor, major - minor], 1)], 1)
+        return torch.cat([transposed.flatten(1), torch.stack([major, minor, major - minor], 1)], 1)
 
     def fits(self, chroma: Tensor) -> Tensor:
         """`(..., 12)` to `(..., 12 roots, CHORDS)`: correlations with each chord on each root."""
@@ -128,6 +138,6 @@ class Tonality(nn.Module):
 
     @staticmethod
     def kinds(fits: Tensor, lengths: Tensor) -> Tensor:
-        """For each of `CHORDS` on its best root: the mean fit, and the root of the share of time in which it wins."""
+        """For each of `CHORDS` on its best root: the mean fit, and √(share of time in which it wins)."""
         best = fits.amax(2)
-        return torch.cat([average(best, lengths), average((15 * best).softmax(2), lengths).sqrt()], 1)
+        return torch.stack([average(best, lengths), average((SHARPNESS * best).softmax(2), lengths).sqrt()], 1)

@@ -46,7 +46,7 @@ def ripple_filters(period: int, step: int) -> Tensor:
 class Scattering(nn.Module):
     """The envelopes of a cochleagram under wavelets in both time and frequency.
 
-    This is joint time-frequency scattering (Andén, Lostanlen and Mallat 2019) made cheap: the wavelet in time is the
+    This is joint time-frequency scattering made cheap: the wavelet in time is the
     first and second difference on each level of a pyramid, and upward and downward ripples are taken together.
     """
 
@@ -73,5 +73,5 @@ class Scattering(nn.Module):
 
 
 def rate_contrasts(envelopes: list[Steps]) -> Tensor:
-    """`(batch, rates − 1, 16)`: the log ratio of each rate's mean envelope to that of the next faster one."""
+    """`(batch, rates − 1, dims)`: the log ratio of each rate's mean envelope to that of the next faster one."""
     return torch.stack([series.mean() for series in envelopes], 1).log().diff(dim=1)

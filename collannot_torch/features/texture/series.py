@@ -76,7 +76,7 @@ def dependencies(series: Steps, ridge: float = 0.3) -> Tensor:
     Like a partial correlation, each says how two series move together once the others are accounted for. Plain
     correlations mostly repeat that everything rises on a beat.
     """
-    scores, _ = standardised(series, floor=1e-2)
+    scores, _ = standardised(series, floor=0.01)
     dims, device = scores.values.shape[2], scores.values.device
     precision, _ = torch.linalg.inv_ex(products(scores, scores) + ridge * torch.eye(dims, device=device))
     rows, columns = torch.triu_indices(dims, dims, 1, device=device)
