@@ -11,7 +11,7 @@ from typing import Any
 from collannot_torch.console import printable
 from collannot_torch.evaluation.bootstrap import Interval
 from collannot_torch.evaluation.comparison import Evaluation
-from collannot_torch.evaluation.measures import PRECISION_AT, Agreement, LabelMeasures
+from collannot_torch.measures import PRECISION_AT, Agreement, LabelMeasures
 from collannot_torch.spreadsheet import safe_cell
 
 Cell = str | int | float

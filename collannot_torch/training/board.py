@@ -13,6 +13,7 @@ from collannot_torch.audio import read_waveform
 from collannot_torch.decision import Prediction
 from collannot_torch.features.settings import SAMPLE_RATE
 from collannot_torch.labels import LabelTable, normalised_mutual_information
+from collannot_torch.measures import Predicted, measure
 from collannot_torch.tagger import Tagger
 from collannot_torch.training.data import Corpus
 from collannot_torch.training.job import Fitted, Job
@@ -48,8 +49,6 @@ def describe(writer: SummaryWriter, tagger: Tagger, job: Job, fitted: Fitted, va
 
 
 def _scores(writer: SummaryWriter, part: str, table: LabelTable, prediction: Prediction) -> None:
-    from collannot_torch.evaluation.measures import Predicted, measure
-
     measures = measure(table, Predicted(*(part.cpu().numpy() for part in prediction)))
     overall = {"F": measures.f, "macro F": measures.macro_f, "AUC": measures.auc}
     for name, value in (overall | {f"F of {name}": own.f for name, own in measures.by_category.items()}).items():
