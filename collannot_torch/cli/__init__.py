@@ -6,6 +6,7 @@ import typer
 
 from collannot_torch.cli.evaluate import ListsAfterLabels, evaluate
 from collannot_torch.cli.extract import extract
+from collannot_torch.cli.report import report
 from collannot_torch.cli.search import WordsCommand, search
 from collannot_torch.cli.similar import similar
 from collannot_torch.cli.tag import tag
@@ -27,6 +28,7 @@ app.command()(extract)
 app.command(cls=WordsCommand)(search)
 app.command()(similar)
 app.command()(timeline)
+app.command()(report)
 
 
 def main() -> None:

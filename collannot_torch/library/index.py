@@ -1,6 +1,7 @@
 """What is known of a library: which file holds which song, and what each model said of it."""
 
 import json
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
@@ -76,6 +77,11 @@ class Index:
     def paths_of(self, song: int) -> list[Path]:
         rows = self.database.execute("SELECT path FROM files WHERE song = ? ORDER BY path", song)
         return [as_path(path) for (path,) in rows]
+
+    def files(self, model: Model) -> dict[str, int]:
+        """The song of each file that the model has tagged, in the order of their paths."""
+        statement = "SELECT path, song FROM results JOIN files USING (song) WHERE model = ? ORDER BY path"
+        return {os.fsdecode(path): song for path, song in self.database.rows(statement, model.id)}
 
     def missing_below(self, folder: Path) -> dict[Path, bool]:
         """For each known file inside a folder, whether it was missing when last looked for."""

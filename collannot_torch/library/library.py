@@ -1,4 +1,4 @@
-"""The abilities of the `tag`, `search` and `similar` commands, from Python."""
+"""The abilities of the `tag`, `search`, `similar` and `report` commands, from Python."""
 
 import os
 from collections import Counter
@@ -17,6 +17,7 @@ from collannot_torch.library.index import Index, Model
 from collannot_torch.library.match import Match
 from collannot_torch.library.model_file import ModelFile
 from collannot_torch.library.ranking import fit_to_songs, fit_to_words
+from collannot_torch.library.report import select_files, title_for, write_report
 from collannot_torch.library.scan import Scan
 from collannot_torch.library.tagging import IndexedRun, Tally, counted
 from collannot_torch.library.writing import Edit, Writer
@@ -122,6 +123,14 @@ class Library:
         matches = (match for song in self.index.scores(model)[0] for match in self._matches(model, song))
         return sorted(matches, key=lambda match: match["path"])
 
+    def report(self, path: str | Path, folders: Inputs = ()) -> int:
+        """Write a web page to browse and play the songs, or those in `folders`. Returns how many it shows."""
+        model, folders = self.searched_model(), _listed(folders)
+        files = select_files(self.index.files(model), folders)
+        matches = (self._match(model, song, file) for file, song in files.items())
+        write_report(matches, model.vocabulary, path, title_for(folders))
+        return len(files)
+
     @property
     def vocabulary(self) -> Vocabulary:
         """The labels that can be searched for."""
@@ -143,7 +152,10 @@ class Library:
 
     def _matches(self, model: Model, song: int) -> Iterator[Match]:
         for path in filter(os.path.isfile, self.index.paths_of(song)):
-            yield cast(Match, {**self.index.annotation(model, song, str(path)), **self.index.credits(song)})
+            yield self._match(model, song, str(path))
+
+    def _match(self, model: Model, song: int, path: str) -> Match:
+        return cast(Match, {**self.index.annotation(model, song, path), **self.index.credits(song)})
 
     def _examples(self, model: Model, inputs: list[str]) -> list[Annotation]:
         annotations, new = [], []

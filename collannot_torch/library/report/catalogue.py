@@ -11,12 +11,8 @@ from urllib.parse import quote
 import numpy as np
 
 from collannot_torch.console import printable
-from collannot_torch.errors import CollannotError
 from collannot_torch.library.match import Match
 from collannot_torch.vocabulary import Vocabulary
-
-MOST_SONGS = 250_000
-"""A longer list would be taller than the tallest element that Firefox lays out."""
 
 SCORE_STEPS = 2**15 - 1
 
@@ -27,8 +23,6 @@ def catalogue(songs: Iterable[Match], vocabulary: Vocabulary) -> dict[str, Any]:
     rows: list[list[object]] = []
     scores, chosen = array("f"), array("B")
     for song in songs:
-        if len(rows) == MOST_SONGS:
-            raise CollannotError(f"a report holds at most {MOST_SONGS:,} songs; name the folders that it should show")
         folder, file = os.path.split(song["path"])
         rows.append([folders.setdefault(folder, len(folders)), quote(os.fsencode(file)), *_facts(song)])
         scores.extend([song["scores"][category][label] for category, label in vocabulary.labels])

@@ -17,8 +17,8 @@ SCRIPTS = ("catalogue", "query", "elements", "labels", "charts", "map", "list", 
 """In the order in which they build on each other. They share one scope."""
 
 
-def write_report(songs: Iterable[Match], vocabulary: Vocabulary, path: str | Path, title: str) -> int:
-    """Write the page, and return how many songs it holds. It links to their files and contains no audio."""
+def write_report(songs: Iterable[Match], vocabulary: Vocabulary, path: str | Path, title: str) -> None:
+    """The page links to the songs' files, and contains no audio."""
     path = Path(path)
     contents = catalogue(songs, vocabulary) | {"title": title, "home": folder_url(path.resolve().parent)}
     style, script = _joined(STYLES, "css"), _joined(SCRIPTS, "js")
@@ -30,7 +30,6 @@ def write_report(songs: Iterable[Match], vocabulary: Vocabulary, path: str | Pat
         catalogue=json.dumps(contents, separators=(",", ":")).replace("<", r"\u003c"),  # No name can end the element.
     )
     path.write_text(document, encoding="utf-8")
-    return len(contents["songs"])
 
 
 def _joined(names: Iterable[str], ending: str) -> str:

@@ -5,7 +5,7 @@ let shown = songs;
 let selected;
 
 const labelPanel = new LabelPanel(toggle);
-const [tempos, keys] = [tempoChart(toggle), keyChart(toggle)];
+const charts = [tempoChart(toggle), keyChart(toggle)];
 const map = new SongMap(open);
 const list = new SongList({ select, open, play: playFromList });
 const details = new Details({ select, play: (song, queue) => player.play(song, queue) });
@@ -43,10 +43,7 @@ function showView(name) {
 function refresh() {
   shown = query.run();
   labelPanel.show(shown, query.filters);
-  for (const [chart, note] of [[tempos, "usual-tempo"], [keys, "usual-key"]]) {
-    const fullest = chart.show(shown, query.filters);
-    byId(note).textContent = fullest ? `most often ${fullest.caption}` : "";
-  }
+  for (const chart of charts) chart.show(query);
   map.show(shown);
   list.show(shown);
   if (shown.length) select(shown[0]);
@@ -97,7 +94,7 @@ byId("nothing").textContent = songs.length
   ? "No song fits all of that."
   : "No songs yet. Run “collannot tag” on your music, and then write this report again.";
 byId("text").oninput = ({ target }) => {
-  query.text = target.value;
+  query.type(target.value);
   showView("songs");
   refresh();
 };

@@ -14,6 +14,8 @@ function unpack(base64) {
 /** Unlike decodeURIComponent, this accepts bytes that are no text. */
 const unquote = (text) => new URLSearchParams(`text=${text}`).get("text");
 
+const steps = (path) => path.split(/[\\/]/);
+
 const categories = catalogue.categories.map(({ name }) => ({ name, labels: [] }));
 const labels = catalogue.categories
   .flatMap((category, place) => category.labels.map((name) => ({ name, category: categories[place] })))
@@ -53,7 +55,10 @@ for (const label of labels) {
 
 /** The category that gives songs their colour. */
 const leading = categories.find(({ name }) => /^genres?$/i.test(name)) ?? categories[0];
-leading.labels.forEach((label, rank) => (label.colour = `oklch(0.66 0.16 ${HUES[rank % HUES.length]})`));
+leading.labels.forEach((label, rank) => {
+  const lightnessAndChroma = rank < HUES.length ? "0.66 0.16" : "0.56 0.08";
+  label.colour = `oklch(${lightnessAndChroma} ${HUES[rank % HUES.length]})`;
+});
 for (const song of songs) {
   const own = song.labels.filter((label) => label.category === leading);
   song.lead = own.sort((a, b) => score(song, b) - score(song, a))[0];

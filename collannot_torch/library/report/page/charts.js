@@ -11,6 +11,7 @@ function tempoBin(song) {
 class Bins {
   constructor(group, binOf, bins, toggle) {
     this.binOf = binOf;
+    this.note = group.parentNode.querySelector("figcaption small");
     this.bins = bins.map((bin, place) => ({ ...bin, oneOf: this, has: (song) => binOf(song) === place }));
     for (const bin of this.bins) set(bin.button, { onclick: () => toggle(bin, true) });
     const buttons = bins.map((bin) => bin.button);
@@ -18,17 +19,18 @@ class Bins {
     rove(group, buttons);
   }
 
-  /** Returns the fullest bin, if any has songs. */
-  show(shown, filters) {
-    const binned = Map.groupBy(shown, this.binOf);
+  /** The chart ignores its own filters, so that it still shows what picking another bin would add. */
+  show(query) {
+    const binned = Map.groupBy(query.matching(this), this.binOf);
     const counts = this.bins.map((_, place) => binned.get(place)?.length ?? 0);
     const most = Math.max(...counts, 1);
     this.bins.forEach((bin, place) => {
-      set(bin.button, { "--level": counts[place] / most, "aria-pressed": filters.has(bin) });
+      set(bin.button, { "--level": counts[place] / most, "aria-pressed": query.filters.has(bin) });
       const description = `${bin.caption}: ${counted(counts[place], "song")}`;
       set(bin.button, { "aria-label": description, title: description });
     });
-    return this.bins[counts.indexOf(most)];
+    const fullest = this.bins[counts.indexOf(most)];
+    this.note.textContent = fullest ? `top: ${fullest.caption}` : "";
   }
 }
 
@@ -43,12 +45,11 @@ function tempoChart(toggle) {
 
 /** The circle of fifths, with each minor key inside its relative major. */
 function keyChart(toggle) {
-  const majors = "C G D A E B F# C# G# D# A# F".split(" ");
-  const keys = [...majors.map((note) => `${note} major`), ...majors.map((_, i) => `${majors[(i + 3) % 12]} minor`)];
+  const majors = "C G D A E B F# Db Ab Eb Bb F".split(" ");
+  const minors = "A E B F# C# G# Eb Bb F C G D".split(" ");
+  const keys = [...majors.map((note) => `${note} major`), ...minors.map((note) => `${note} minor`)];
   const keyBin = ({ key }) => (key ? fifths(key) + 12 * key.endsWith("minor") : undefined);
-  const spelt = new Map(songs.map((song) => [keyBin(song), song.key]));
-  const bins = keys.map((usual, place) => {
-    const key = spelt.get(place) ?? usual;
+  const bins = keys.map((key, place) => {
     const [inner, outer] = place < 12 ? [67, 98] : [34, 67];
     const [from, to] = [(place - 0.5) / 12, (place + 0.5) / 12];
     const arc = (radius, clockwise, end) => `A${radius},${radius} 0 0 ${clockwise} ${polar(radius, end)}`;

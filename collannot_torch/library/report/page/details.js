@@ -19,10 +19,11 @@ class Details {
     const queue = [song, ...near.map((neighbour) => neighbour.song)];
     const onclick = () => this.#actions.play(song, queue);
     const play = html("button", { class: "round filled", "aria-label": `Play ${song.title}`, onclick }, icon("play"));
-    const facts = [song.bpm && `${song.bpm} BPM`, song.key, clock(song.duration)].filter(Boolean).join(" · ");
+    const facts = [song.bpm && `${song.bpm} BPM`, song.key, clock(song.duration)].filter(Boolean);
+    const factLine = html("p", {}, ...facts.map((fact) => html("span", {}, fact)));
     const rows = near.map((neighbour) => this.#neighbour(neighbour));
     set(this.#panel, { "--colour": song.colour }).replaceChildren(
-      html("div", { class: "hero" }, cover(song), names(song), html("p", {}, facts), play),
+      html("div", { class: "hero" }, cover(song), names(song), play, factLine),
       html("section", { id: "neighbours" }, ...(near.length ? [html("h2", {}, "Sounds like"), ...rows] : [])),
       this.#scores(song),
       html("section", {}, html("h2", {}, "File"), html("p", {}, song.file), html("p", {}, song.folder)),

@@ -38,14 +38,14 @@ function clock(seconds) {
 function cover(song) {
   const rays = labels.map((label) => {
     const turns = label.place / labels.length;
-    return `M${polar(15, turns)}L${polar(16 + 27 * score(song, label), turns)}`;
+    return `M${polar(21, turns)}L${polar(21.5 + 22 * score(song, label), turns)}`;
   });
-  const path = svg("path", { d: rays.join(""), "stroke-width": Math.min(6, 170 / labels.length) });
+  const path = svg("path", { d: rays.join(""), "stroke-width": Math.min(6, 130 / labels.length) });
   return svg("svg", { class: "cover", viewBox: "-50 -50 100 100", "--colour": song.colour }, path);
 }
 
 function names(song) {
-  const byline = [song.artist, song.album].filter(Boolean).join(" · ") || song.folder.split(/[\\/]/).at(-1);
+  const byline = [song.artist, song.album].filter(Boolean).join(" · ") || steps(song.folder).at(-1);
   return html("span", { class: "names" }, html("b", {}, song.title), html("small", {}, byline));
 }
 

@@ -21,7 +21,8 @@ class LabelPanel {
       set(include, { "aria-pressed": filters.get(label) === true }).lastChild.textContent = count.toLocaleString("en");
       set(exclude, { "aria-pressed": filters.get(label) === false });
     }
-    const stripe = (label) => html("i", { title: label.name, "--colour": label.colour, "--count": counts[label.place] });
+    const stripe = (label) =>
+      html("i", { title: label.name, "--colour": label.colour, "--count": counts[label.place] });
     byId("blend").replaceChildren(...leading.labels.filter((label) => counts[label.place]).map(stripe));
   }
 

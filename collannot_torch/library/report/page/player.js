@@ -18,6 +18,7 @@ class Player {
     byId("volume").oninput = ({ target }) => (audio.volume = target.value);
     audio.onplay = audio.onpause = audio.onemptied = () => this.#showState();
     audio.ontimeupdate = audio.ondurationchange = () => this.#showTime();
+    audio.onvolumechange = () => set(byId("volume"), { "--share": audio.volume });
     audio.onerror = () => this.#tryNextSource();
     navigator.mediaSession.setActionHandler("previoustrack", () => this.#step(-1));
     navigator.mediaSession.setActionHandler("nexttrack", () => this.#step(1));
@@ -73,6 +74,7 @@ class Player {
     const { currentTime, duration } = this.#audio;
     const length = Number.isFinite(duration) ? duration : this.#song.duration;
     set(byId("position"), { max: Math.floor(length), "aria-valuetext": clock(currentTime) }).value = currentTime;
+    set(byId("position"), { "--share": currentTime / (length || 1) });
     byId("elapsed").textContent = clock(currentTime);
     byId("length").textContent = clock(Math.round(length));
   }

@@ -21,15 +21,19 @@ const ORDERS = {
   Length: byNumber((song) => song.duration),
 };
 
-/** How much of every song's folder is the same, and so not worth searching. */
-const sharedLength = catalogue.folders.reduce((length, { path }) => {
-  while (!path.startsWith(catalogue.folders[0].path.slice(0, length))) length--;
-  return length;
-}, catalogue.folders[0]?.path.length);
+/** How many folders deep all songs' paths are the same, and so not worth searching. */
+const sharedDepth = catalogue.folders
+  .map(({ path }) => steps(path))
+  .reduce((depth, own, _, [first]) => {
+    const parting = first.findIndex((step, place) => step !== own[place]);
+    return Math.min(depth, parting < 0 ? first.length : parting);
+  }, Infinity);
 
 function searchedText(song) {
-  const folder = song.folder.slice(song.folder.slice(0, sharedLength).search(/[^\\/]*$/));
-  return (song.text ??= fold([song.title, song.artist, song.album, folder, song.file].join("\n")));
+  song.text ??= fold(
+    [song.title, song.artist, song.album, ...steps(song.folder).slice(sharedDepth), song.file].join("\n"),
+  );
+  return song.text;
 }
 
 /** A typed word is found in a song's names, or is one of its labels or a part of one: `guitar`, `ElectricGuitar`. */
@@ -46,9 +50,9 @@ function wordFilter(word) {
 class Query {
   /** For each filter in use, true if it is wanted and false if it is left out. */
   filters = new Map();
-  text = "";
   order = "Best fit";
   reversed = false;
+  #words = [];
   #sorted = {};
 
   toggle(filter, wanted) {
@@ -56,19 +60,30 @@ class Query {
     else this.filters.set(filter, wanted);
   }
 
-  run() {
-    const terms = [...this.filters, ...this.#words()];
+  type(text) {
+    const words = fold(text)
+      .split(/\s+/)
+      .filter((word) => word && word !== "-");
+    this.#words = words.map((word) => [wordFilter(word.replace(/^-/, "")), !word.startsWith("-")]);
+  }
+
+  /** The songs that pass the filters, apart from those whose `oneOf` is `ignored`. */
+  matching(ignored) {
     let found = (this.#sorted[this.order] ??= songs.toSorted(ORDERS[this.order]));
-    for (const group of Map.groupBy(terms, ([filter]) => filter.oneOf ?? filter).values()) {
-      found = found.filter((song) => group.some(([filter, wanted]) => filter.has(song) === wanted));
+    for (const [key, group] of Map.groupBy(this.#terms, ([filter]) => filter.oneOf ?? filter)) {
+      if (key !== ignored)
+        found = found.filter((song) => group.some(([filter, wanted]) => filter.has(song) === wanted));
     }
-    if (this.order === "Best fit") found = ranked(found, terms);
+    return found;
+  }
+
+  run() {
+    const found = this.order === "Best fit" ? ranked(this.matching(), this.#terms) : this.matching();
     return this.reversed ? found.toReversed() : found;
   }
 
-  #words() {
-    const words = fold(this.text).split(/\s+/).filter((word) => word && word !== "-");
-    return words.map((word) => [wordFilter(word.replace(/^-/, "")), !word.startsWith("-")]);
+  get #terms() {
+    return [...this.filters, ...this.#words];
   }
 }
 
