@@ -5,12 +5,12 @@ from torch import Tensor, nn
 
 from collannot_torch.inference.counts import BARRED, LARGEST_SCORE, Choice, Counts
 from collannot_torch.inference.potentials import Evidence, Potentials, full_precision, messages, pair_mask
-from collannot_torch.inference.search import search
+from collannot_torch.inference.search import Found, search
 from collannot_torch.vocabulary import Vocabulary
 
 CHAINS = 32
-QUICK = (0.7, 0.3, 0.0)
-THOROUGH = (0.7, 0.55, 0.4, 0.25, 0.1, 0.0, 0.0)
+QUICK = (0.8, 0.3, 0.0)
+THOROUGH = (0.7, 0.55, 0.4, 0.25, 0.1, 0.0)
 """For each sweep, the deviation of a label's noise as a multiple of the norm of its couplings."""
 QUORUM = 6
 """The chains that must agree on the best annotation for a quick search to be trusted."""
@@ -59,6 +59,7 @@ class Decoder(nn.Module):
         else:
             return self.top(unary, choice) | given
 
+        best = unary.new_full((len(unary),), -torch.inf)
         for noise in self.noise.split([len(QUICK), len(THOROUGH)]):
             doubted = in_doubt.nonzero()[:, 0]
             for start in range(0, len(doubted), self.songs_at_once):
@@ -66,8 +67,9 @@ class Decoder(nn.Module):
                 couplings = tame(coupling if coupling.dim() == 2 else coupling.index_select(0, rows))
                 left = Choice(*(part[rows] for part in choice))
                 with full_precision(unary):
-                    chosen[rows], votes = self.solve(unary[rows], couplings, given[rows], left, noise)
-                in_doubt[rows] = votes < QUORUM
+                    found = self.solve(unary[rows], couplings, given[rows], left, noise)
+                chosen[rows] = torch.where((found.score <= best[rows])[:, None], chosen[rows], found.chosen)
+                best[rows], in_doubt[rows] = found.score, found.votes < QUORUM
         return chosen | given
 
     def top(self, unary: Tensor, choice: Choice) -> Tensor:
@@ -81,10 +83,8 @@ class Decoder(nn.Module):
             parts.append(taken.scatter(1, order, taken))
         return torch.cat(parts, 1)
 
-    def solve(
-        self, unary: Tensor, coupling: Tensor, given: Tensor, choice: Choice, noise: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """As `search`. A conflict becomes a coupling that outweighs all of the song's scores."""
+    def solve(self, unary: Tensor, coupling: Tensor, given: Tensor, choice: Choice, noise: Tensor) -> Found:
+        """Search the free labels. A conflict becomes a coupling that outweighs all of the song's scores."""
         spread = coupling.norm(dim=-1).expand_as(unary)
         if self.conflicts is not None:
             spread = spread + self.conflicts.any(1) * unary.std(1, correction=0, keepdim=True)

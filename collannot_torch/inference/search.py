@@ -5,16 +5,25 @@ one group, or each is in its own. Choices are one-hot, so that the work is matri
 arithmetic, which run ten times as fast as `argmax` and `gather`.
 """
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
 from collannot_torch.inference.counts import BARRED, Choice, Counts
 
 
-def search(
-    unary: Tensor, coupling: Tensor, spread: Tensor, noise: Tensor, counts: Counts, choice: Choice
-) -> tuple[Tensor, Tensor]:
-    """Each song's best chain, `(songs, labels)` bool, and how many chains ended there, `(songs,)`.
+class Found(NamedTuple):
+    chosen: Tensor
+    """`(songs, labels)` bool, the best chain's labels."""
+    score: Tensor
+    votes: Tensor
+    """`(songs,)`, how many chains ended there."""
+
+
+@torch.inference_mode()
+def search(unary: Tensor, coupling: Tensor, spread: Tensor, noise: Tensor, counts: Counts, choice: Choice) -> Found:
+    """Run every song's chains from empty annotations.
 
     Each layer of `noise` is one sweep over the categories, in which a chain sees the scores `unary + spread × noise`.
     `unary` and `spread` are `(songs, labels)`, `coupling` is `(groups, labels, labels)` and `noise` is
@@ -36,7 +45,8 @@ def search(
             slots.refill(torch.addcmul(unary[:, span], spread[:, span], layer[span]))
     scores = (coupling @ chosen.flatten(2)).view_as(chosen).add_(unary, alpha=2).mul_(chosen).sum(1, keepdim=True)
     best = chosen.take_along_dim(scores.argmax(3, keepdim=True), 3)
-    return best[..., 0].mT.reshape(songs, labels) > 0, chosen.eq_(best).amin(1).sum(2).flatten()
+    votes = chosen.eq_(best).amin(1).sum(2)
+    return Found(best[..., 0].mT.reshape(songs, labels) > 0, scores.amax(3).flatten() / 2, votes.flatten())
 
 
 class Slots:
