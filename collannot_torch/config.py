@@ -54,6 +54,8 @@ class KernelSettings:
     """How a stream is summed up. A stream with few steps gets only those that it can support."""
     landmarks: Annotated[int, Between(1, 20_000)] = 2400
     """The most training songs that the model keeps to compare new songs with."""
+    linear: bool = False
+    """A linear kernel in place of the Gaussian one: a little less accurate, and the model keeps no songs."""
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ class KernelCrf(nn.Module):
     def __init__(self, settings: KernelSettings, layout: Layout) -> None:
         super().__init__()
         self.summaries = nn.ModuleList(Summary(shape, settings.statistics) for shape in layout.values())
-        self.ridge = KernelRidge()
+        self.ridge = KernelRidge(settings.linear)
         self.readout = Readout()
 
     def forward(self, streams: Streams) -> Opinion:

@@ -1,12 +1,13 @@
 """Fit kernel ridge regression, and score each training song as if its artist had been left out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
+from functools import partial
 
 import torch
 from torch import Tensor
 from torch.linalg import cholesky, solve_triangular
 
-from collannot_torch.models.ridge import KernelRidge, kernels
+from collannot_torch.models.ridge import KernelRidge
 from collannot_torch.training.job import Job
 from collannot_torch.training.moments import Moments, fit_standardise
 
@@ -20,7 +21,7 @@ SONGS_AT_ONCE = 2048
 COVERAGE = 0.9
 
 
-def fit_ridge(ridge: KernelRidge, songs: Tensor, widths: Sequence[int], job: Job) -> Tensor:
+def fit_ridge(ridge: KernelRidge, songs: Tensor, widths: list[int], job: Job) -> Tensor:
     """`songs` holds blocks of these widths side by side, and is overwritten. Returns held-out scores."""
     fit_standardise(ridge.standardise, Moments(songs.split(SONGS_AT_ONCE)))
     for batch in songs.split(SONGS_AT_ONCE):
@@ -30,6 +31,7 @@ def fit_ridge(ridge: KernelRidge, songs: Tensor, widths: Sequence[int], job: Job
     ridge.dual = songs.new_zeros(len(landmarks), len(job.vocabulary))
     ridge.mix = songs.new_zeros(len(widths), len(job.vocabulary))
 
+    kernels = partial(ridge.kernels, widths=widths)
     held_out = job.base_rates.expand_as(job.present).clone()
     targets = (job.present.float() - job.base_rates) * job.known
     spreads = (job.base_rates * (1 - job.base_rates)).sqrt()
@@ -37,17 +39,25 @@ def fit_ridge(ridge: KernelRidge, songs: Tensor, widths: Sequence[int], job: Job
         (rows,) = job.known[:, labels].any(1).nonzero(as_tuple=True)
         task = targets[:, labels] / spreads[labels]
         sample = rows[torch.randperm(len(rows))[:MIX_SONGS]]
-        mix, noise = choose_mix(songs[sample].split(list(widths), 1), task[sample], job.groups[sample])
-        basis = _Basis(songs[landmarks].split(list(widths), 1), mix)
+        mix, noise = choose_mix(kernels(songs[sample], songs[sample]), task[sample], job.groups[sample])
+        basis = _Basis(kernels, songs[landmarks], mix)
         features = torch.empty(len(songs), len(landmarks) + 1, device=songs.device)
         for batch, into in zip(songs.split(SONGS_AT_ONCE), features.split(SONGS_AT_ONCE), strict=True):
-            into.copy_(basis(batch.split(list(widths), 1)))
+            into.copy_(basis(batch))
         weights, scores = solve(features, task, rows, job.groups, noise)
         ridge.dual[:, labels] = basis.dual(weights) * spreads[labels]
         ridge.intercept[labels] += weights[-1] * spreads[labels]
         ridge.mix[:, labels] = mix[:, None]
         held_out[:, labels] += scores * spreads[labels]
+    if ridge.linear:
+        _sum_landmarks(ridge, widths)
     return held_out
+
+
+def _sum_landmarks(ridge: KernelRidge, widths: list[int]) -> None:
+    blocks = zip(ridge.landmarks.float().split(widths, 1), ridge.mix, strict=True)
+    ridge.landmarks = torch.cat([(ridge.dual * mix).T @ block for block, mix in blocks], 1).half()
+    ridge.dual, ridge.mix = torch.eye(len(ridge.landmarks), device=ridge.dual.device), torch.ones_like(ridge.mix)
 
 
 def tasks_of(known: Tensor) -> list[Tensor]:
@@ -62,7 +72,7 @@ def tasks_of(known: Tensor) -> list[Tensor]:
     return tasks
 
 
-def choose_mix(blocks: Sequence[Tensor], targets: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
+def choose_mix(kernels: Iterable[Tensor], targets: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
     """Each block's weight, summing to one, and the noise beside it, towards the highest marginal likelihood.
 
     The labels are taken as Gaussian processes whose covariance is a sum of the blocks' kernels, an effect of the
@@ -71,8 +81,9 @@ def choose_mix(blocks: Sequence[Tensor], targets: Tensor, groups: Tensor) -> tup
     the weights near even.
     """
     same = (groups[:, None] == groups).float()
-    parts = torch.stack([*kernels(blocks, blocks), same, torch.eye(len(groups), device=groups.device)]).flatten(1)
-    variances = targets.new_tensor([0.6 / len(blocks)] * len(blocks) + [0.1, 0.6])
+    parts = torch.stack([*kernels, same, torch.eye(len(groups), device=groups.device)]).flatten(1)
+    blocks = len(parts) - 2
+    variances = targets.new_tensor([0.6 / blocks] * blocks + [0.1, 0.6])
     for _ in range(MIX_ITERATIONS):
         covariance = (variances @ parts).view_as(same) + 1
         covariance.diagonal().add_(JITTER)
@@ -87,22 +98,22 @@ def choose_mix(blocks: Sequence[Tensor], targets: Tensor, groups: Tensor) -> tup
 class _Basis:
     """Nyström features of the mixed kernel, and a constant. They are exact when every song is a landmark."""
 
-    def __init__(self, landmarks: Sequence[Tensor], mix: Tensor) -> None:
-        self.landmarks, self.mix = landmarks, mix
+    def __init__(self, kernels: Callable[[Tensor, Tensor], Iterable[Tensor]], landmarks: Tensor, mix: Tensor) -> None:
+        self.kernels, self.landmarks, self.mix = kernels, landmarks, mix
         gram = self._kernel(landmarks)
         gram.diagonal().add_(JITTER)
         self.root = cholesky(gram.double()).float()
 
-    def __call__(self, blocks: Sequence[Tensor]) -> Tensor:
-        features = solve_triangular(self.root.T, self._kernel(blocks), upper=True, left=False)
+    def __call__(self, songs: Tensor) -> Tensor:
+        features = solve_triangular(self.root.T, self._kernel(songs), upper=True, left=False)
         return torch.cat([features, torch.ones_like(features[:, :1])], 1)
 
     def dual(self, weights: Tensor) -> Tensor:
         return solve_triangular(self.root.T, weights[:-1], upper=True)
 
-    def _kernel(self, blocks: Sequence[Tensor]) -> Tensor:
-        total = blocks[0].new_zeros(len(blocks[0]), len(self.landmarks[0]))
-        for kernel, weight in zip(kernels(blocks, self.landmarks), self.mix, strict=True):
+    def _kernel(self, songs: Tensor) -> Tensor:
+        total = songs.new_zeros(len(songs), len(self.landmarks))
+        for kernel, weight in zip(self.kernels(songs, self.landmarks), self.mix, strict=True):
             total.addcmul_(kernel, weight)
         return total
 
