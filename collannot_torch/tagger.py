@@ -183,6 +183,6 @@ def _facts(song: Song) -> Annotation:
     facts = Annotation()
     if "bpm" in song:
         facts["bpm"] = song_bpm(song["bpm"])
-    if "key_scores" in song:
+    if "key_scores" in song and song["key_scores"].any():
         facts["key"] = key_name(song["key_scores"])
     return facts
