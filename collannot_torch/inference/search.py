@@ -42,7 +42,7 @@ def search(unary: Tensor, coupling: Tensor, spread: Tensor, noise: Tensor, count
     ]
     for layer in noise.float()[:, :, None]:
         for slots, span in zip(categories, counts.spans, strict=True):
-            slots.refill(torch.addcmul(unary[:, span], spread[:, span], layer[span]))
+            slots.refill((spread[:, span] * layer[span]).add_(unary[:, span]))
     scores = (coupling @ chosen.flatten(2)).view_as(chosen).add_(unary, alpha=2).mul_(chosen).sum(1, keepdim=True)
     best = chosen.take_along_dim(scores.argmax(3, keepdim=True), 3)
     votes = chosen.eq_(best).amin(1).sum(2)

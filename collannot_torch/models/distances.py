@@ -24,7 +24,7 @@ def euclidean(queries: Tensor, references: Tensor) -> Tensor:
 
 def timbre(queries: Tensor, references: Tensor) -> Tensor:
     """`log(1 + symmetric Kullback–Leibler divergence)` between Gaussians given by `divergence_terms`."""
-    return (queries @ references.roll(references.shape[1] // 2, 1).T).clamp_(min=0).log1p_()
+    return (queries.roll(queries.shape[1] // 2, 1) @ references.T).float().clamp_(min=0).log1p_()
 
 
 def tempo(queries: Tensor, references: Tensor) -> Tensor:
@@ -42,8 +42,14 @@ def semantic(queries: Tensor, references: Tensor) -> Tensor:
     return 1 - first @ second.T
 
 
+DISTANCES = {"pca": euclidean, "timbre": timbre, "tempo": tempo, "semantic": semantic}
+
+
 def divergence_terms(gaussians: Steps) -> Tensor:
-    """From each section's `[mean, covariance]`, the song's `[a, b]` for which `KL(p‖q) + KL(q‖p) = aₚ·b_q + bₚ·a_q`."""
+    """From each section's `[mean, covariance]`, the song's `[a, b]` for which `KL(p‖q) + KL(q‖p) = aₚ·b_q + bₚ·a_q`.
+
+    All pairs' divergences are then one matrix product. Its terms cancel, so they are kept in double precision.
+    """
     dims = math.isqrt(gaussians.values.shape[2])
     means, covariances = gaussians.values.double().split([dims, dims * dims], 2)
     squares = covariances + (means[..., :, None] * means[..., None, :]).flatten(2)

@@ -25,29 +25,40 @@ class BeatLikelihoods(nn.Module):
 
     def forward(self, streams: Streams) -> tuple[Steps, Tensor]:
         """The projected beats, and their mean log likelihood `(batch, states)`."""
-        beats = side_by_side(streams)
-        beats = Steps(self.projection(beats.values), beats.lengths)
+        beats = self.project(streams)
         return beats, self.mixtures(beats)
+
+    def project(self, streams: Streams) -> Steps:
+        beats = side_by_side(streams)
+        return Steps(self.projection(beats.values), beats.lengths)
 
 
 class GmmAnnotator(nn.Module):
+    """Chooses labels by the paper's posterior. That is far too sure of itself, so the reported probabilities come
+    from the evidence per beat, calibrated on held-out songs."""
+
     edges: Tensor
     """`(pairs, 2)`; none in the individual method."""
     log_prior: Tensor
     """`(states,)`."""
+    most_beats: Tensor
+    """A song counts as at most this many independent beats. Infinity gives the paper's Eq. 5."""
 
     def __init__(self, settings: GmmSettings) -> None:
         super().__init__()
         self.alpha = settings.alpha
         self.likelihoods = BeatLikelihoods()
         self.calibration = Readout()
-        self.register_buffer("edges", torch.empty(0))
-        self.register_buffer("log_prior", torch.empty(0))
+        for name in ("edges", "log_prior", "most_beats"):
+            self.register_buffer(name, torch.empty(0))
 
     def forward(self, streams: Streams) -> Opinion:
         beats, per_beat = self.likelihoods(streams)
-        whole_song = per_beat * beats.lengths[:, None]  # Eq. 5
-        return Opinion(self.calibration(self.support(per_beat)), self.potentials(whole_song + self.log_prior))
+        return Opinion(self.calibration(self.support(per_beat)), self.posterior(per_beat, beats.lengths))
+
+    def posterior(self, per_beat: Tensor, lengths: Tensor) -> Potentials:
+        whole_song = per_beat * lengths.minimum(self.most_beats)[:, None]  # Eq. 5
+        return self.potentials(whole_song + self.log_prior)
 
     def potentials(self, scores: Tensor) -> Potentials:
         """The logarithm of Eq. 7, or with no pairs of Eq. 4, up to a constant, from each state's log score."""

@@ -15,6 +15,8 @@ NEGLIGIBLE = -30.0
 """A log ratio below which a component counts for nothing. Stopping here also keeps slow subnormal numbers away."""
 
 MIXTURES_AT_ONCE = 16
+STEPS_AT_ONCE = 4096
+"""Over the whole batch. Together they bound the memory, however long the songs and many the labels."""
 
 
 def monomials(points: Tensor, full: bool) -> Tensor:
@@ -23,15 +25,17 @@ def monomials(points: Tensor, full: bool) -> Tensor:
     return torch.cat([torch.ones_like(points[..., :1]), points, squares], -1)
 
 
+def is_full(table: Tensor, dims: int) -> bool:
+    """Whether a table with a column for each monomial stands for full covariances."""
+    return table.shape[-1] > 1 + 2 * dims
+
+
 def coefficients_of(weights: Tensor, means: Tensor, covariances: Tensor) -> Tensor:
     """What turns `monomials` into `log(weight × density)`. Covariances are `(..., dims)` or `(..., dims, dims)`."""
     if covariances.ndim > means.ndim:
         precision = torch.linalg.inv_ex(covariances).inverse
-        linear, quadratic, log_volume = (
-            (precision @ means[..., None])[..., 0],
-            precision.flatten(-2),
-            covariances.logdet(),
-        )
+        linear, quadratic = (precision @ means[..., None])[..., 0], precision.flatten(-2)
+        log_volume = covariances.logdet()
     else:
         linear, quadratic, log_volume = means / covariances, 1 / covariances, covariances.log().sum(-1)
     constant = weights.log() - (log_volume + means.shape[-1] * math.log(2 * math.pi) + (linear * means).sum(-1)) / 2
@@ -62,7 +66,12 @@ class Mixtures(nn.Module):
 
     def forward(self, points: Steps) -> Tensor:
         """Each song's mean log density per step under each mixture, `(batch, mixtures)`."""
-        full = self.coefficients.shape[-1] > 1 + 2 * points.values.shape[-1]
-        terms = monomials(points.values, full)
-        densities = (component_shares(part, terms)[2][:, :, 0] for part in self.coefficients.split(MIXTURES_AT_ONCE))
-        return torch.cat([Steps(density.mT, points.lengths).mean() for density in densities], 1)
+        batch, _, dims = points.values.shape
+        steps = max(1, STEPS_AT_ONCE // batch)
+        weights = (points.mask / points.lengths[:, None]).to(points.values.dtype)
+        mean = weights.new_zeros(batch, len(self.coefficients))
+        for values, weight in zip(points.values.split(steps, 1), weights.split(steps, 1), strict=True):
+            terms = monomials(values, is_full(self.coefficients, dims)).flatten(0, 1)[None]
+            densities = [component_shares(part, terms)[2] for part in self.coefficients.split(MIXTURES_AT_ONCE)]
+            mean = mean + (torch.cat(densities, 1).view(-1, *weight.shape) * weight).sum(2).T
+        return mean

@@ -104,7 +104,8 @@ def load_songs(table: LabelTable, settings: FeatureSettings | None, features: st
 
 def _extract_own_share(paths: Sequence[str], settings: FeatureSettings) -> None:
     """Processes that train together each fill a part of the cache, and then find the rest there."""
-    rank, processes, _ = join_launch()
-    if processes > 1:
-        for _ in extract(paths[rank::processes], settings):
+    launch = join_launch()
+    if launch.processes > 1:
+        own = paths[launch.rank :: launch.processes]
+        for _ in track(extract(own, settings), "Analysing this process's share", len(own)):
             pass

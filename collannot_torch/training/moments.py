@@ -1,6 +1,7 @@
 """Fit standardisation and PCA in one pass over batches of vectors."""
 
 from collections.abc import Iterable
+from itertools import chain
 
 import torch
 from torch import Tensor
@@ -18,24 +19,26 @@ class Moments:
     """Of the rows of `(rows, dims)` batches. Sums are about the first batch's mean, so that they cannot cancel."""
 
     def __init__(self, batches: Iterable[Tensor], *, with_covariance: bool = False) -> None:
-        count, origin = 0, None
-        for batch in batches:
-            if origin is None:
-                if with_covariance and batch.shape[1] > MOST_PCA_DIMS:
-                    raise CollannotError(f"PCA takes up to {MOST_PCA_DIMS} values per step, not {batch.shape[1]}")
-                origin, low, high = batch.double().mean(0), batch[0], batch[0]
-                total, squares, products = origin.new_zeros(3)
+        first = next(batches := iter(batches))
+        dims = first.shape[1]
+        if with_covariance and dims > MOST_PCA_DIMS:
+            raise CollannotError(f"PCA takes up to {MOST_PCA_DIMS:,} values per step, not {dims:,}")
+        origin, low, high, count = first.double().mean(0), first[0], first[0], 0
+        total, squares = origin.new_zeros(2, dims)
+        products = origin.new_zeros(dims, dims) if with_covariance else None
+        for batch in chain([first], batches):
             rows = batch.double() - origin
             count, total, squares = count + len(rows), total + rows.sum(0), squares + rows.square().sum(0)
             low, high = low.minimum(batch.amin(0)), high.maximum(batch.amax(0))
-            if with_covariance:
-                products = products + rows.T @ rows
+            if products is not None:
+                products.addmm_(rows.T, rows)
         shift = total / count
         self.mean = (origin + shift).float()
         self.deviation = (squares / count - shift.square()).clamp(min=0).sqrt().float()
         self.range = high - low
         self.varies = self.deviation > CONSTANT * self.mean.abs() + 1e-30
-        self.covariance = products / count - shift[:, None] * shift if with_covariance else products
+        if products is not None:
+            self.covariance = products / count - shift[:, None] * shift
 
     def inverse(self, spread: Tensor) -> Tensor:
         """A scale for each column, which drops the constant ones."""

@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+import signal
 import time
 import warnings
 from collections.abc import Iterator
@@ -9,9 +10,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.loggers import TensorBoardLogger
-from pytorch_lightning.strategies import DDPStrategy
+from pytorch_lightning.strategies import DDPStrategy, SingleDeviceStrategy
+from pytorch_lightning.utilities.exceptions import SIGTERMException
 from rich.progress import Progress
 from torch.utils.data import DataLoader
 
@@ -26,12 +30,13 @@ CHECKPOINT_SECONDS = 5.0
 class Run:
     """`job` names the data and the settings: an interrupted run is resumed only by one of the same name."""
 
-    def __init__(self, folder: Path | None = None, job: str = "") -> None:
-        self.rank, self.processes, self.nodes = join_launch()
-        self.device = best_device()
+    def __init__(self, folder: Path | None = None, job: str = "", device: torch.device | None = None) -> None:
+        self.launch = join_launch()
+        self.rank, self.processes = self.launch.rank, self.launch.processes
+        self.device = device or best_device()
         self.unfinished = None if folder is None else folder / f"unfinished-{job}"
         started = time.strftime("%Y-%m-%d-%H%M%S")
-        self.logger = None if folder is None else TensorBoardLogger(folder, "", started, default_hp_metric=False)
+        self.logger = None if folder is None else _Logger(folder, "", started, default_hp_metric=False)
 
     def fit(self, module: LightningModule, loader: DataLoader[Any], stage: str, epochs: int, **options: Any) -> None:
         """The loader hands each process its own share, and the same number of batches to all."""
@@ -39,23 +44,25 @@ class Run:
         resume = checkpoint is not None and checkpoint.exists()
         if resume:
             say(f"Resuming {stage} from {checkpoint}")
-        with _quiet_lightning(), progress_bar() as bar:
+        together = self.processes > 1
+        # Every epoch draws a random number, and what follows must not depend on how many a resumed run skipped.
+        with torch.random.fork_rng(devices=[]), _quiet_lightning(), _honest_exits(), progress_bar() as bar:
             trainer = Trainer(
                 max_epochs=epochs,
                 logger=self.logger or False,
-                callbacks=[_Progress(bar, stage, epochs * len(loader)), *([_Save(checkpoint)] if checkpoint else [])],
-                enable_checkpointing=False,
+                callbacks=[_Progress(bar, stage, epochs * len(loader)), _Save(checkpoint)],
                 enable_progress_bar=False,
                 enable_model_summary=False,
                 use_distributed_sampler=False,
                 log_every_n_steps=1,
                 accelerator=self.device.type,
-                devices=self.processes // self.nodes,
-                num_nodes=self.nodes,
-                strategy=DDPStrategy(broadcast_buffers=False) if self.processes > 1 else "auto",
+                devices=self.processes // self.launch.nodes,
+                num_nodes=self.launch.nodes,
+                plugins=self.launch.environment,
+                strategy=DDPStrategy(broadcast_buffers=False) if together else SingleDeviceStrategy(self.device),
                 **options,
             )
-            trainer.fit(module, loader, ckpt_path=checkpoint if resume else None)
+            trainer.fit(module, loader, ckpt_path=checkpoint if resume else None, weights_only=True)
         module.to(self.device)
 
     def finish(self) -> None:
@@ -63,6 +70,12 @@ class Run:
             self.logger.finalize("success")
         if self.unfinished is not None and self.rank == 0:
             shutil.rmtree(self.unfinished, ignore_errors=True)
+
+
+class _Logger(TensorBoardLogger):
+    def log_metrics(self, metrics: Any, step: int | None = None) -> None:
+        """Leaves out Lightning's curve of the epoch's number, in which the stages would be tangled."""
+        super().log_metrics({name: value for name, value in metrics.items() if name != "epoch"}, step)
 
 
 class _Progress(Callback):
@@ -75,17 +88,34 @@ class _Progress(Callback):
         self.bar.update(self.task, completed=trainer.current_epoch * trainer.num_training_batches + index + 1)
 
 
-class _Save(Callback):
-    """Lightning's own `ModelCheckpoint` waits for optimiser steps, and EM takes none."""
+class _Save(Checkpoint):
+    """Lightning's `ModelCheckpoint` waits for optimiser steps, and EM takes none.
 
-    def __init__(self, path: Path) -> None:
+    A plain `Callback` would be called before the module ends its epoch, and so miss the M step.
+    """
+
+    def __init__(self, path: Path | None) -> None:
         self.path, self.saved = path, time.monotonic()
 
     def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
-        last = trainer.current_epoch + 1 == trainer.max_epochs
-        if trainer.strategy.broadcast(last or time.monotonic() - self.saved >= CHECKPOINT_SECONDS):
-            trainer.save_checkpoint(self.path)
+        due = trainer.current_epoch + 1 == trainer.max_epochs or time.monotonic() - self.saved >= CHECKPOINT_SECONDS
+        if self.path is not None and trainer.strategy.broadcast(due):
+            partial = self.path.with_suffix(".partial")
+            trainer.save_checkpoint(partial)
+            if trainer.is_global_zero:
+                partial.replace(self.path)
             self.saved = time.monotonic()
+
+
+@contextmanager
+def _honest_exits() -> Iterator[None]:
+    """Lightning exits with 0 when it is terminated and 1 after Ctrl-C. From us, both would say that a model exists."""
+    try:
+        yield
+    except SIGTERMException:
+        raise SystemExit(128 + signal.SIGTERM) from None
+    except SystemExit as stop:
+        raise stop.__context__ if isinstance(stop.__context__, KeyboardInterrupt) else stop from None
 
 
 @contextmanager

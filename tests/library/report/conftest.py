@@ -9,7 +9,7 @@ from tests.library.material import VOCABULARY
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def browser():
     api = pytest.importorskip("playwright.sync_api", reason="needs Playwright")
     executable = shutil.which("chromium") or shutil.which("chromium-browser") or pytest.skip("needs chromium on PATH")
@@ -17,7 +17,7 @@ def browser():
         yield playwright.chromium.launch(executable_path=executable, args=[*OFFLINE, "--disable-gpu"])
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def tab(browser):
     return browser.new_page()
 

@@ -53,7 +53,7 @@ def test_labels_filter_count_and_rank_as_search_does(add, report, visit, library
     page.get_by_label("Remove the filter Jazz").click()
     page.keyboard.press("Enter")
     expect(page.locator("#summary")).to_have_text("30 songs · 30 minutes")
-    page.fill("#text", "JAZZ -slow")
+    page.fill("#text", "JAZZ -arousal.slow")
     assert titles(page) == expected
 
 

@@ -47,12 +47,6 @@ const songs = catalogue.songs.map(([folderPlace, link, title, artist, album, dur
 for (const song of songs) for (const label of song.labels) label.total++;
 for (const label of labels.toSorted((a, b) => b.total - a.total)) label.category.labels.push(label);
 
-// "Strong" or "No" says little away from its category.
-for (const label of labels) {
-  const isVague = label.name.length < 3 || labels.some((other) => other !== label && other.name === label.name);
-  label.caption = isVague ? `${label.name} ${label.category.name}` : label.name;
-}
-
 /** The category that gives songs their colour. */
 const leading = categories.find(({ name }) => /^genres?$/i.test(name)) ?? categories[0];
 leading.labels.forEach((label, rank) => {
@@ -63,6 +57,12 @@ for (const song of songs) {
   const own = song.labels.filter((label) => label.category === leading);
   song.lead = own.sort((a, b) => score(song, b) - score(song, a))[0];
   song.colour = song.lead?.colour ?? "oklch(0.62 0.02 280)";
+}
+
+// "Strong" or "No" says little away from its category, unless a colour shows that.
+for (const label of labels) {
+  const isVague = label.name.length < 3 || labels.some((other) => other !== label && other.name === label.name);
+  label.caption = isVague && label.category !== leading ? `${label.name} ${label.category.name}` : label.name;
 }
 
 /** The songs most like one song, by `fit_to_songs` of ranking.py: one minus the root mean square difference. */

@@ -11,6 +11,7 @@ function tempoBin(song) {
 class Bins {
   constructor(group, binOf, bins, toggle) {
     this.binOf = binOf;
+    group.parentNode.hidden = songs.every((song) => binOf(song) === undefined);
     this.note = group.parentNode.querySelector("figcaption small");
     this.bins = bins.map((bin, place) => ({ ...bin, oneOf: this, has: (song) => binOf(song) === place }));
     for (const bin of this.bins) set(bin.button, { onclick: () => toggle(bin, true) });

@@ -36,10 +36,12 @@ function searchedText(song) {
   return song.text;
 }
 
-/** A typed word is found in a song's names, or is one of its labels or a part of one: `guitar`, `ElectricGuitar`. */
+/** A typed word is found in a song's names, or names one of its labels: `hip-hop`, `guitar`, `rhythm.strong`. */
 function wordFilter(word) {
-  const spellings = ({ name }) => [name, ...name.split(/(?<=\p{Ll})(?=\p{Lu})|[^\p{L}\p{N}]+/u)].map(fold);
-  const named = labels.filter((label) => spellings(label).includes(word));
+  const plain = (text) => fold(text).replace(/[\s_-]/g, "");
+  const parts = (name) => name.split(/(?<=\p{Ll})(?=\p{Lu})|[^\p{L}\p{N}]+/u);
+  const spellings = ({ name, category }) => [name, `${category.name}.${name}`, ...parts(name)].map(plain);
+  const named = labels.filter((label) => spellings(label).includes(plain(word)));
   return { named, has: (song) => named.some((label) => label.has(song)) || searchedText(song).includes(word) };
 }
 

@@ -1,0 +1,81 @@
+"""Fitting all of a vocabulary's mixtures, against one scikit-learn `GaussianMixture` after another."""
+
+import warnings
+from collections.abc import Iterator
+from copy import deepcopy
+from functools import partial
+
+import numpy as np
+import torch
+from sklearn.decomposition import PCA
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.mixture import GaussianMixture
+from sklearn.preprocessing import scale
+from torch import Tensor
+
+from benchmarks.timing import Bench, Row, best_time
+from collannot_torch.config import GmmSettings
+from collannot_torch.extraction import FeatureFile
+from collannot_torch.labels import read_labels
+from collannot_torch.models.mixtures import Mixtures
+from collannot_torch.streams import Steps
+from collannot_torch.training.duan import CROSS_FIT_FOLDS, states_of
+from collannot_torch.training.em import BACKGROUND_ITERATIONS, BACKGROUND_POINTS, States, fit_mixtures
+from collannot_torch.training.run import Run
+
+SONGS = 60
+SETTINGS = GmmSettings()
+
+
+def projected_beats(bench: Bench) -> tuple[list[Tensor], States]:
+    table = read_labels([bench.data / "cal500" / "labels.csv"]).subset(np.arange(SONGS))
+    features = FeatureFile(bench.data / "cal500" / "features.npz")
+    songs = [features[song]["features"] for song in table.songs]
+    beats = PCA(SETTINGS.variance).fit_transform(scale(torch.cat(songs).double().numpy()))
+    states = states_of(torch.tensor(table.present), torch.tensor(table.known), torch.empty(0, 2, dtype=torch.long))
+    return list(torch.tensor(beats).float().split([len(song) for song in songs])), states
+
+
+def beats_by_state(songs: list[Tensor], states: States) -> Iterator[tuple[int, Tensor]]:
+    for state in range(states.total):
+        if rows := (states.of_songs == state).any(1).nonzero()[:, 0].tolist():
+            yield state, torch.cat([songs[row] for row in rows])
+
+
+def fit_ours(songs: list[Tensor], states: States, fitted: list[Tensor]) -> None:
+    torch.manual_seed(0)
+    folds = torch.arange(len(songs)) % CROSS_FIT_FOLDS
+    fitted[:] = fit_mixtures(songs, states, folds, SETTINGS, Run(device=torch.device("cpu"))).fitted()
+
+
+def fit_peer(songs: list[Tensor], states: States, fitted: dict[int, GaussianMixture]) -> None:
+    """The same recipe in float32, which spares it a k-means for each mixture: all start from one of all music."""
+    sample = np.random.default_rng(0).permutation(torch.cat(songs).numpy())[:BACKGROUND_POINTS]
+    options = {"covariance_type": "diag", "reg_covar": 1e-4, "warm_start": True, "random_state": 0}
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        background = GaussianMixture(SETTINGS.components, max_iter=BACKGROUND_ITERATIONS, **options).fit(sample)
+        for state, beats in beats_by_state(songs, states):
+            fitted[state] = deepcopy(background).set_params(max_iter=SETTINGS.iterations).fit(beats.numpy())
+
+
+def run(bench: Bench) -> Iterator[Row]:
+    songs, states = projected_beats(bench)
+    ours: list[Tensor] = []
+    peers: dict[int, GaussianMixture] = {}
+    seconds = best_time(partial(fit_ours, songs, states, ours))
+    peer_seconds = best_time(partial(fit_peer, songs, states, peers), repeats=1)
+
+    mixture, likelihoods, counts = Mixtures(), [], []
+    for state, beats in beats_by_state(songs, states):
+        mixture.coefficients = ours[state][None]
+        own = mixture(Steps(beats[None], torch.tensor([len(beats)]))).item()
+        likelihoods.append((own, peers[state].score(beats.numpy())))
+        counts.append(len(beats))
+    own, peer = np.average(likelihoods, 0, counts)
+    yield Row(
+        f"Fitting {len(peers)} GMMs on {sum(map(len, songs)):,} beats of {SONGS} CAL500 songs",
+        "scikit-learn's GaussianMixture",
+        seconds,
+        peer_seconds,
+        f"log likelihood per beat: ours {own:.3f}, its {peer:.3f}",
+    )
