@@ -41,6 +41,14 @@ class Source:
     """For a label with a 0/1 column, the rows that say whether they have it."""
     filled: dict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
     """The rows that list all their labels of a category."""
+    headings: dict[str, str] = field(default_factory=dict)
+    """Categories are in lower case above. Here is each that the header names, as it is written there."""
+
+    def add_heading(self, written: str) -> str:
+        """Returns the category."""
+        heading = " ".join(written.split())
+        self.headings.setdefault(heading.lower(), heading)
+        return heading.lower()
 
     def add_lists(self, lists: Iterable[tuple[int, str, Iterable[str]]]) -> None:
         """Take `(row, category, all its labels)`."""
@@ -107,7 +115,7 @@ def _from_columns(sheet: Sheet, header: list[str], vocabulary: Vocabulary | None
         _add_flags(source, name, columns.pop(name))
     source.additive = [folded(name) for name in columns] in (["tag"], ["label"])
     for name, cells in columns.items():
-        source.add_lists(_listed(" ".join(name.lower().split()), cells))
+        source.add_lists(_listed(source.add_heading(name), cells))
     return source
 
 
@@ -180,6 +188,7 @@ def _add_flags(source: Source, name: str, cells: Sequence[str]) -> None:
     if odd := {cell for cell, flag in flags.items() if flag is None}:
         refuse([f"{source.where(row)}: {name} is {c!r}, not 0 or 1" for row, c in enumerate(cells) if c in odd])
     label = _with_category(" ".join(name.split()))
+    source.add_heading(name.rpartition("---")[0] or TAGS)
     source.answered[label] = [row for row, cell in enumerate(cells) if cell in flags]
     source.present[label] = [row for row in source.answered[label] if flags[cells[row]]]
 

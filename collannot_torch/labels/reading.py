@@ -68,13 +68,13 @@ def read_labels(
 
 
 def _vocabulary_of(sources: Sequence[Source]) -> Vocabulary:
-    """Categories in column order, labels in alphabetical order and their commonest spelling. Counts come later."""
+    """Categories in column order and as first written, labels in alphabetical order and their commonest spelling."""
     spellings: dict[str, dict[str, Counter[str]]] = {}
     names: dict[str, str] = {}
     for source in sources:
         for (category, label), rows in source.present.items():
             if rows:
-                name = names.setdefault(folded(category), category)
+                name = names.setdefault(folded(category), source.headings.get(category, category))
                 spellings.setdefault(name, defaultdict(Counter))[folded(label)][label] += len(rows)
     categories = []
     for name, labels in spellings.items():

@@ -61,7 +61,7 @@ UNTIDY = {
     "empty rows": CLEAN.replace("\n", "\n,,,,,\n \n"),
     "comment": CLEAN + "# to do: more jazz\n",
     "stray spaces": CLEAN.replace(",", " , ").replace(";", "\xa0; "),
-    "header case": CLEAN.replace("path,artist", "PATH,Artist").replace("genre", "Genre"),
+    "header case": CLEAN.replace("path,artist", "PATH,Artist"),
     "label case": CLEAN.replace("0,Rock", "0,ROCK").replace('Björk,"', 'BJÖRK,"'),
     "path case": CLEAN.replace("audio/a.wav", "Audio/A.WAV"),
     "Windows paths": CLEAN.replace("audio/", ".\\audio\\"),
@@ -90,6 +90,17 @@ def test_an_untidy_table_equals_the_clean_one(write, text, encoding):
     clean, untidy = read_labels(write(CLEAN)), read_labels(write(text, "untidy.csv", encoding))
     assert (untidy.songs, untidy.vocabulary, cells(untidy)) == (clean.songs, clean.vocabulary, cells(clean))
     assert (untidy.groups.tolist(), untidy.folds.tolist()) == (clean.groups.tolist(), clean.folds.tolist())
+
+
+def test_a_category_keeps_the_spelling_of_the_first_header_and_joins_any_other(write):
+    first = write("id,Genre,Lead  Voice\na,Rock,male\nb,Jazz,-\n")
+    second = write("id,GENRE,lead voice\nc,rock,Male\nd,Jazz,\n", "second.csv")
+    table = read_labels([first, second])
+    assert table.vocabulary.names == ("Genre.Jazz", "Genre.Rock", "Lead Voice.Male")
+    assert cells(table) == ["011", "100", "011", "10?"]
+    assert cells(read_labels(second, table.vocabulary)) == ["011", "10?"]
+    flags = read_labels(write("id,Genre---Rock,genre---Jazz\na,1,0\nb,0,1\n"))
+    assert flags.vocabulary.names == ("Genre.Jazz", "Genre.Rock")
 
 
 def test_labels_and_their_spelling_do_not_depend_on_row_order(write):
