@@ -1,16 +1,18 @@
 """Decoding, downmixing and resampling, about a second at a time."""
 
+import os
 from collections.abc import Iterable, Iterator
 from functools import reduce
-from io import BufferedReader
 from itertools import groupby
 from pathlib import Path
+from typing import BinaryIO
 
 import av
 import numpy as np
 from av.container import InputContainer
 
 from collannot_torch.audio.files import open_audio
+from collannot_torch.audio.ogg import links
 from collannot_torch.errors import AudioError
 from collannot_torch.features.settings import SAMPLE_RATE
 
@@ -31,6 +33,9 @@ OPTIONS = {
 
 DEMUX_ATTEMPTS = 100
 
+LONGEST_HEADERS = 1 << 16
+"""Bytes. A last link that is no longer and gives no audio was cut off in its headers."""
+
 CANCELLED = 0.1
 """If the mean keeps less of a channel's energy (a correlation below -0.8), one is wired the wrong way round."""
 
@@ -40,11 +45,10 @@ LOUDEST = 2.0**32
 
 def decode(path: str | Path) -> Iterator[np.ndarray]:
     """The file's audio as consecutive blocks of mono float32 at `SAMPLE_RATE`."""
-    with open_audio(path) as file, _open_container(file) as container:
-        _check_length((container.duration or 0) / av.time_base)
+    with open_audio(path) as file:
         samples = 0
         try:
-            for block in _resample(_gather(_frames(container))):
+            for block in _resample(_gather(_frames_of_links(file))):
                 samples += len(block)
                 _check_length(samples / SAMPLE_RATE)
                 yield block
@@ -52,7 +56,8 @@ def decode(path: str | Path) -> Iterator[np.ndarray]:
             raise AudioError(f"the audio cannot be decoded: {error.strerror}") from error
 
 
-def _open_container(file: BufferedReader) -> InputContainer:
+def open_container(file: BinaryIO) -> InputContainer:
+    """FFmpeg's view of an open file, from which it can reach nothing else."""
     try:
         return av.open(file, "r", options=OPTIONS)
     except av.FFmpegError as error:
@@ -62,6 +67,20 @@ def _open_container(file: BufferedReader) -> InputContainer:
 def _check_length(seconds: float) -> None:
     if seconds > LONGEST_HOURS * 3600:
         raise AudioError(f"longer than the limit of {LONGEST_HOURS} hours")
+
+
+def _frames_of_links(file: BinaryIO) -> Iterator[av.AudioFrame]:
+    chain = links(file)
+    for number, link in enumerate(chain, 1):
+        try:
+            with open_container(link) as container:
+                _check_length((container.duration or 0) / av.time_base)
+                yield from _frames(container)
+        except AudioError as error:
+            if len(chain) == 1:
+                raise
+            if number < len(chain) or link.seek(0, os.SEEK_END) > LONGEST_HEADERS:
+                raise AudioError(f"part {number} of this chained Ogg file: {error}") from error
 
 
 def _frames(container: InputContainer) -> Iterator[av.AudioFrame]:

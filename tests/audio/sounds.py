@@ -10,6 +10,7 @@ CODECS = {
     ".flac": "flac",
     ".m4a": "alac",
     ".mp3": "libmp3lame",
+    ".ogg": "flac",
     ".opus": "libopus",
     ".wav": "pcm_f32le",
 }

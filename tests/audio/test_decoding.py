@@ -2,10 +2,11 @@ import struct
 import sys
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 
-from collannot_torch.audio import decoding, read_waveform
+from collannot_torch.audio import decoding, ogg, read_waveform
 from collannot_torch.errors import AudioError
 from tests.audio.sounds import tune, write
 
@@ -63,6 +64,42 @@ def test_rate_and_channels_may_change_within_a_file(tmp_path):
     second = Path(write(tmp_path / "b.mp3", np.tile(tune(3, 48_000), (2, 1)), 48_000))
     first.write_bytes(first.read_bytes() + second.read_bytes())
     assert len(read_waveform(first)) / 16_000 == pytest.approx(5, abs=0.2)
+
+
+@pytest.fixture
+def links(tmp_path):
+    """Ogg files that differ in channels, codec and rate."""
+    return [
+        Path(write(tmp_path / "a.opus", tune(1, 48_000), 48_000)),
+        Path(write(tmp_path / "b.opus", np.tile(tune(2, 48_000, seed=1), (2, 1)), 48_000)),
+        Path(write(tmp_path / "c.ogg", tune(1, 22_050, seed=2), 22_050)),
+    ]
+
+
+@pytest.mark.parametrize("chunk", [ogg.CHUNK, 7])
+def test_a_chained_ogg_file_gives_all_its_links(tmp_path, monkeypatch, links, chunk):
+    monkeypatch.setattr(ogg, "CHUNK", chunk)
+    (tmp_path / "chain").write_bytes(b"".join(link.read_bytes() for link in links))
+    assert error_of(read_waveform(tmp_path / "chain"), np.concatenate([read_waveform(link) for link in links])) < 0.01
+
+
+def test_a_link_without_audio_is_named_unless_the_file_is_cut_off_there(tmp_path, links):
+    first, second, third = (link.read_bytes() for link in links)
+    (tmp_path / "chain").write_bytes(first + second[:60])
+    assert np.array_equal(read_waveform(tmp_path / "chain"), read_waveform(links[0]))
+    (tmp_path / "chain").write_bytes(first + second[:60] + third)
+    with pytest.raises(AudioError, match="part 2 of this chained Ogg file"):
+        read_waveform(tmp_path / "chain")
+
+
+def test_ogg_streams_that_play_together_are_no_chain(tmp_path):
+    with av.open(tmp_path / "a.ogg", "w") as container:
+        streams = [container.add_stream("flac", 16_000, layout="mono") for _ in range(2)]
+        for seed, stream in enumerate(streams):
+            frame = av.AudioFrame.from_ndarray(tune(1, seed=seed)[None], "flt", "mono")
+            frame.sample_rate, frame.pts = 16_000, 0
+            container.mux([*stream.encode(frame), *stream.encode(None)])
+    assert error_of(read_waveform(tmp_path / "a.ogg"), tune(1)) < 1e-3
 
 
 @pytest.mark.parametrize("name", ["a.mp3", "a.flac", "a.wav", "a.opus"])
