@@ -3,16 +3,16 @@
 import hashlib
 import os
 import shutil
-import uuid
 import zlib
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
 from collannot_torch.audio.files import open_audio
+from collannot_torch.code_version import feature_code_version
 from collannot_torch.errors import CollannotError
 from collannot_torch.features.settings import FeatureSettings
-from collannot_torch.folders import PACKAGE, cache_folder
+from collannot_torch.files import replacing
+from collannot_torch.folders import cache_folder
 
 SIZE_VARIABLE = "COLLANNOT_CACHE_GB"
 DEFAULT_GB = 5
@@ -32,7 +32,7 @@ class FeatureCache:
 
     def __init__(self, settings: FeatureSettings) -> None:
         self._folder = cache_folder() / "features"
-        self._recipe = _code_version() + repr(settings).encode()
+        self._recipe = feature_code_version() + repr(settings).encode()
         self._shelf_bytes = _size_limit() / SHELVES
 
     def key(self, path: str) -> str:
@@ -60,13 +60,12 @@ class FeatureCache:
         if len(data) > self._shelf_bytes:
             return
         entry = self._entry(key)
-        draft = entry.with_name(uuid.uuid4().hex)
         with suppress(OSError):
             entry.parent.mkdir(parents=True, exist_ok=True)
             self._make_room(entry.parent, len(data))
             if shutil.disk_usage(entry.parent).free > SPARE_DISK:
-                draft.write_bytes(_checksum(key, data) + data)
-                draft.replace(entry)
+                with replacing(entry) as draft:
+                    draft.write_bytes(_checksum(key, data) + data)
 
     def _entry(self, key: str) -> Path:
         return self._folder / f"{int(key, 16) % SHELVES:02x}" / key
@@ -88,12 +87,3 @@ def _size_limit() -> float:
         return float(os.environ.get(SIZE_VARIABLE) or DEFAULT_GB) * 1e9
     except ValueError:
         raise CollannotError(f"{SIZE_VARIABLE} should be a number of gigabytes, or 0 to cache nothing") from None
-
-
-@cache
-def _code_version() -> bytes:
-    digest = hashlib.sha256()
-    for part in ("audio", "features", "extraction"):
-        for source in sorted((PACKAGE / part).rglob("*.py")):
-            digest.update(source.read_bytes())
-    return digest.digest()

@@ -4,11 +4,11 @@ import dataclasses
 import io
 import json
 import os
-import uuid
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from tokenize import TokenError
 
@@ -18,6 +18,7 @@ import torch
 from collannot_torch.errors import CollannotError
 from collannot_torch.extraction.extracted import Extracted
 from collannot_torch.features.settings import FACTS, FeatureSettings
+from collannot_torch.files import replacing
 from collannot_torch.schema import build
 from collannot_torch.streams import Song
 
@@ -119,24 +120,26 @@ def write_features(output: str | Path, results: Iterable[Extracted], settings: F
     output = Path(os.path.realpath(output))
     if output.is_dir() or not os.access(output.parent, os.W_OK):
         raise CollannotError(f"cannot write {output}: it should be a file in a folder that exists and is writable")
-    draft = output.with_name(f".{uuid.uuid4().hex}.part")
-    failures, written = [], set()
-    try:
-        with zipfile.ZipFile(draft, "x") as archive:
-            for result in results:
-                if result.error:
-                    failures.append(result)
-                elif (song := _as_stored(os.path.realpath(result.path))) not in written:
-                    written.add(song)
-                    only_stream = _write_song(archive, song, result.song)
-            if written:
-                comment = {"collannot": FORMAT_VERSION, "settings": dataclasses.asdict(settings), "stream": only_stream}
-                archive.comment = json.dumps(comment).encode()
-        if written:
-            draft.replace(output)
-    finally:
-        draft.unlink(missing_ok=True)
+    failures: list[Extracted] = []
+    songs = _distinct_songs(results, failures)
+    if first := next(songs, None):
+        with replacing(output) as draft, zipfile.ZipFile(draft, "x") as archive:
+            for song, streams in chain([first], songs):
+                only_stream = _write_song(archive, song, streams)
+            comment = {"collannot": FORMAT_VERSION, "settings": dataclasses.asdict(settings), "stream": only_stream}
+            archive.comment = json.dumps(comment).encode()
     return failures
+
+
+def _distinct_songs(results: Iterable[Extracted], failures: list[Extracted]) -> Iterator[tuple[str, Song]]:
+    """Each song once, with its id. The files that failed are added to `failures`."""
+    seen = set()
+    for result in results:
+        if result.error:
+            failures.append(result)
+        elif (song := _as_stored(os.path.realpath(result.path))) not in seen:
+            seen.add(song)
+            yield song, result.song
 
 
 def _write_song(archive: zipfile.ZipFile, song: str, streams: Song) -> str | None:

@@ -30,7 +30,8 @@ CREATE TABLE models (
     id INTEGER PRIMARY KEY, identity TEXT NOT NULL UNIQUE, path BLOB NOT NULL, vocabulary TEXT NOT NULL
 );
 CREATE TABLE results (
-    model INTEGER NOT NULL, song INTEGER NOT NULL, scores BLOB NOT NULL, annotation TEXT NOT NULL, UNIQUE (model, song)
+    model INTEGER NOT NULL, song INTEGER NOT NULL, code BLOB NOT NULL, scores BLOB NOT NULL, annotation TEXT NOT NULL,
+    UNIQUE (model, song)
 );
 CREATE TABLE runs (id INTEGER PRIMARY KEY, first_path BLOB NOT NULL, finished INTEGER NOT NULL);
 CREATE TABLE changes (

@@ -9,6 +9,7 @@ from typing import cast
 import numpy as np
 
 from collannot_torch.annotation import Annotation
+from collannot_torch.code_version import feature_code_version
 from collannot_torch.library.container import CREDITS
 from collannot_torch.library.database import Database, as_path, span_below
 from collannot_torch.library.files import Stamp, digest
@@ -98,17 +99,25 @@ class Index:
         self, model: Model, stamp: Stamp, content: bytes, credits: dict[str, str], annotation: Annotation
     ) -> int:
         """Store what a model said of a file whose digest is `content`, and return the file's song."""
+        scores = model.score_vector(annotation).tobytes()
         rest = json.dumps({**annotation, "path": None, "scores": None})
         with self.database.transaction():
             song = self._song_with(content) or self.database.insert("songs", None, *map(credits.get, CREDITS))
             self.add_content(song, content, stamp.size)
             self.add_file(song, stamp)
-            statement = "INSERT OR IGNORE INTO results VALUES (?, ?, ?, ?)"
-            self.database.execute(statement, model.id, song, model.score_vector(annotation).tobytes(), rest)
+            statement = """INSERT INTO results VALUES (?, ?, ?, ?, ?) ON CONFLICT (model, song) DO UPDATE
+                SET code = excluded.code, scores = excluded.scores, annotation = excluded.annotation
+                WHERE code != excluded.code"""
+            self.database.execute(statement, model.id, song, feature_code_version(), scores, rest)
         return song
 
     def has_result(self, model: Model, song: int) -> bool:
         return bool(self.database.value("SELECT 1 FROM results WHERE model = ? AND song = ?", model.id, song))
+
+    def has_current_result(self, model: Model, song: int) -> bool:
+        """One from other feature code can still be searched, until tagging replaces it."""
+        statement = "SELECT code FROM results WHERE model = ? AND song = ?"
+        return self.database.value(statement, model.id, song) == feature_code_version()
 
     def annotation(self, model: Model, song: int, path: str) -> Annotation:
         statement = "SELECT scores, annotation FROM results WHERE model = ? AND song = ?"

@@ -33,7 +33,7 @@ class IndexedRun:
         self._index, self._tally, self._files = index, tally, scan.files
         self._model = index.add_model(model_file.identity, model_file.path, model_file.vocabulary)
         for found in scan.files:
-            if found.song and not index.has_result(self._model, found.song):
+            if found.song and not index.has_current_result(self._model, found.song):
                 found.song = None
         new = [found.path for found in scan.files if found.song is None]
         self._fresh = counted(model_file.tagger.stream(new, cluster=cluster), tally, len(new)) if new else iter(())

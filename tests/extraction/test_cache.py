@@ -21,7 +21,7 @@ def test_the_key_follows_content_settings_and_code_but_not_the_name(tmp_path, mo
     assert FeatureCache(SETTINGS).key(tmp_path / "b") == key
     assert FeatureCache(SETTINGS).key(tmp_path / "c") != key
     assert FeatureCache(FeatureSettings(("sordo",))).key(tmp_path / "a") != key
-    monkeypatch.setattr(cache, "_code_version", lambda: b"edited")
+    monkeypatch.setattr(cache, "feature_code_version", lambda: b"edited")
     assert FeatureCache(SETTINGS).key(tmp_path / "a") != key
 
 

@@ -27,7 +27,8 @@ CREATE TABLE models (
     id INTEGER PRIMARY KEY, identity TEXT NOT NULL UNIQUE, path BLOB NOT NULL, vocabulary TEXT NOT NULL
 );
 CREATE TABLE results (
-    model INTEGER NOT NULL, song INTEGER NOT NULL, scores BLOB NOT NULL, annotation TEXT NOT NULL, UNIQUE (model, song)
+    model INTEGER NOT NULL, song INTEGER NOT NULL, code BLOB NOT NULL, scores BLOB NOT NULL, annotation TEXT NOT NULL,
+    UNIQUE (model, song)
 );
 CREATE TABLE runs (id INTEGER PRIMARY KEY, first_path BLOB NOT NULL, finished INTEGER NOT NULL);
 CREATE TABLE changes (
@@ -48,7 +49,7 @@ def test_an_index_of_format_1_is_still_read(library, analysed, tmp_path):
         "contents": (hashlib.sha256(song.read_bytes()).digest(), size, 7),
         "files": (path, size, 0, 0, 7, 0),
         "models": (1, "default", b"default", vocabulary),
-        "results": (1, 7, struct.pack("<2d", 0.9, 0.1), annotation),
+        "results": (1, 7, feature_code_version(), struct.pack("<2d", 0.9, 0.1), annotation),
         "runs": (1, path, 1),
         "changes": (1, 1, path, "genre", '["Bop"]', '["Jazz"]'),
     }
