@@ -1,0 +1,163 @@
+"""Compose and synthesise the example clips that `collannot tag` describes when it is given no music."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import av
+import numpy as np
+
+from collannot_torch.folders import PACKAGE
+
+RATE = 48_000
+BIT_RATE = 32_000
+random = np.random.default_rng(0)
+
+
+def hertz(note: float) -> float:
+    return 440 * 2 ** ((note - 69) / 12)
+
+
+def clock(seconds: float) -> np.ndarray:
+    return np.arange(round(seconds * RATE)) / RATE
+
+
+def band(signal: np.ndarray, low: float, high: float) -> np.ndarray:
+    """Falls by 12 dB an octave below `low` and by 24 above `high`."""
+    frequencies = np.fft.rfftfreq(len(signal), 1 / RATE) + 1e-3
+    gains = ((1 + (low / frequencies) ** 4) * (1 + (frequencies / high) ** 8)) ** -0.5
+    return np.fft.irfft(np.fft.rfft(signal) * gains, len(signal))
+
+
+def gated(signal: np.ndarray, attack: float = 0.002, release: float = 0.02) -> np.ndarray:
+    time = np.arange(len(signal)) / RATE
+    return signal * (time / attack).clip(max=1) * (time[::-1] / release).clip(max=1)
+
+
+def string(note: float, seconds: float, *, ring: float, brightness: float, stiffness: float = 0) -> np.ndarray:
+    """A string set off at an eighth of its length. Its partials fade the sooner the higher they are."""
+    time, sound = clock(seconds), np.zeros(round(seconds * RATE))
+    for number in range(1, 40):
+        frequency = hertz(note) * number * (1 + stiffness * number**2) ** 0.5
+        if frequency < 8000:
+            level = np.sin(np.pi * number / 8.3) / number * np.exp(-frequency / brightness)
+            fading = np.exp(-time * (1 + frequency / 700) / ring)
+            sound += level * fading * np.sin(2 * np.pi * frequency * time + random.uniform(0, 6))
+    return sound
+
+
+def piano(note: int, seconds: float, force: float) -> np.ndarray:
+    """Of the two strings of a key, one dies quickly and the other sings on, slightly out of tune."""
+    tone = {"brightness": 2600 * force, "stiffness": 3e-4 * 2 ** ((note - 60) / 14)}
+    sound = string(note, seconds, ring=0.7, **tone) + 0.5 * string(note + 0.012, seconds, ring=4, **tone)
+    return force * gated(sound + 0.1 * hiss(seconds, 60, 900, 0.025), 0.004, 0.15)
+
+
+def saw(note: float, seconds: float, cutoff: float) -> np.ndarray:
+    voices = [(hertz(note + detune) * clock(seconds) + random.random()) % 1 - 0.5 for detune in (-0.08, 0, 0.08)]
+    return gated(band(np.sum(voices, 0), 30, cutoff))
+
+
+def hiss(seconds: float, low: float, high: float, decay: float) -> np.ndarray:
+    noise = band(random.normal(size=len(time := clock(seconds))), low, high)
+    return noise / noise.std() * np.exp(-time / decay)
+
+
+def drum(pitch: float, bend: float, decay: float) -> np.ndarray:
+    time = clock(0.45)
+    phase = 2 * np.pi * np.cumsum(pitch + bend * np.exp(-time / 0.025)) / RATE
+    return gated(np.sin(phase) * np.exp(-time / decay))
+
+
+class Track:
+    def __init__(self, bpm: float, beats: int) -> None:
+        self.beat = 60 / bpm
+        self.sound = np.zeros(round((beats * self.beat + 0.6) * RATE))
+
+    def play(self, beat: float, sound: np.ndarray, looseness: float = 0) -> None:
+        start = round((beat * self.beat + looseness * random.random()) * RATE)
+        self.sound[start : start + len(sound)] += sound[: len(self.sound) - start]
+
+    def in_room(self, decay: float, wet: float) -> np.ndarray:
+        echo, size = hiss(6 * decay, 150, 4000, decay), 2 * len(self.sound)
+        tail = np.fft.irfft(np.fft.rfft(self.sound, size) * np.fft.rfft(echo / np.linalg.norm(echo), size))
+        return self.sound + wet * tail[: len(self.sound)]
+
+
+def nocturne() -> np.ndarray:
+    """A slow piano piece in A minor: a tune over broken chords."""
+    track = Track(69, 18)
+    chords = [(45, 52, 60), (41, 50, 57), (40, 52, 56), (45, 52, 60), (40, 50, 56), (33, 45, 52)]
+    tune = [(76, 1.5), (74, 0.5), (72, 1), (77, 1.5), (76, 0.5), (74, 1), (71, 1), (74, 0.5), (72, 0.5), (71, 1)]
+    tune += [(72, 1), (76, 1), (81, 1), (80, 1), (74, 1), (71, 1), (69, 3)]
+    for bar, (bass, low, high) in enumerate(chords):
+        for step, note in enumerate((bass, low, high, low + 12, high, low)):
+            held = (3.2 - step / 2) * track.beat
+            track.play(3 * bar + step / 2, piano(note, held, random.uniform(0.4, 0.55)), 0.04)
+    beat = 0.0
+    for note, length in tune:
+        track.play(beat, piano(note, (length + 0.4) * track.beat, random.uniform(0.8, 1)), 0.04)
+        beat += length
+    return track.in_room(0.3, 0.7)
+
+
+def club() -> np.ndarray:
+    """House in F major: a kick on every beat, a bass between them, and an arpeggio whose filter opens."""
+    track = Track(128, 32)
+    chords = [(53, 57, 60), (53, 57, 60), (46, 50, 53), (48, 52, 55)]
+    for beat in range(32):
+        chord = chords[beat // 4 % 4]
+        track.play(beat, 1.3 * drum(48, 150, 0.13))
+        track.play(beat + 0.5, 0.6 * saw(chord[0] - 12, 0.2, 600) + 0.13 * hiss(0.2, 6000, 12_000, 0.05))
+        if beat % 2:
+            track.play(beat, 0.25 * hiss(0.25, 900, 4000, 0.04))
+        for step in range(4):
+            note = chord[(4 * beat + step) % 3] + 12 * (1 + (step == 3))
+            track.play(beat + step / 4, 0.22 * saw(note, 0.1, 900 + 130 * beat) + 0.04 * hiss(0.1, 7000, 14_000, 0.012))
+        if beat % 4 == 0:
+            track.play(beat, 0.07 * gated(np.sum([saw(note + 12, 1.9, 2200) for note in chord], 0), 0.3, 0.3))
+    return track.in_room(0.15, 0.2)
+
+
+def garage() -> np.ndarray:
+    """Fast rock in E: power chords on two overdriven guitars, with bass and drums."""
+    rhythm, guitars = Track(152, 32), [Track(152, 32), Track(152, 32)]
+    riff = [(40, 1), (40, 0.5), (40, 0.5), (43, 1), (45, 1), (40, 0.5), (40, 0.5), (40, 0.5), (47, 1), (45, 0.5)]
+    riff += [(43, 1), (48, 1.5), (48, 0.5), (48, 1), (48, 1), (50, 1.5), (50, 0.5), (47, 1), (43, 1)]
+    beat = 0.0
+    for root, length in riff * 2:
+        seconds = length * rhythm.beat
+        rhythm.play(beat, 1.1 * gated(string(root - 12, seconds, ring=1, brightness=700)), 0.01)
+        for guitar in guitars:
+            for interval in (0, 7, 12):
+                note = root + interval + random.normal(0, 0.06)
+                guitar.play(beat, gated(string(note, seconds + 0.02, ring=2 * length, brightness=3000)), 0.015)
+        beat += length
+    for eighth in range(64):
+        crash = eighth % 16 == 0
+        rhythm.play(eighth / 2, hiss(1.5, 3500, 11_000, 0.5 if crash else 0.13) * random.uniform(0.07, 0.11), 0.01)
+        if eighth % 8 in (0, 4, 5):
+            rhythm.play(eighth / 2, 0.7 * drum(58, 70, 0.05) + 0.1 * hiss(0.45, 1000, 4000, 0.008), 0.01)
+        if eighth % 4 == 2 or eighth % 32 > 28:
+            rhythm.play(eighth / 2, 0.5 * drum(185, 50, 0.05) + 0.3 * hiss(0.45, 400, 6000, 0.08), 0.01)
+    for guitar in guitars:
+        rhythm.play(0, 0.24 * band(np.tanh(45 * band(guitar.sound, 400, 6000)), 110, 4200))
+    return rhythm.in_room(0.1, 0.3)
+
+
+def write_opus(path: Path, sound: np.ndarray) -> None:
+    samples = gated(0.8 * sound / abs(sound).max(), release=0.5).astype(np.float32)
+    frame = av.AudioFrame.from_ndarray(samples[None], format="flt", layout="mono")
+    frame.sample_rate = RATE
+    with av.open(path, "w", options={"fflags": "+bitexact"}) as container:
+        stream = container.add_stream("libopus", rate=RATE, layout="mono", bit_rate=BIT_RATE)
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+
+
+def main() -> None:
+    pieces: list[Callable[[], np.ndarray]] = [club, garage, nocturne]
+    for piece in pieces:
+        write_opus(PACKAGE / "clips" / f"{piece.__name__}.opus", piece())
+
+
+if __name__ == "__main__":
+    main()
