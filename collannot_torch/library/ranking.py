@@ -44,6 +44,7 @@ def labels_named(word: str, vocabulary: Vocabulary) -> list[int]:
     if _plain(word) in meanings:
         return meanings[_plain(word)]
     if close := get_close_matches(_plain(word), meanings, n=3, cutoff=0.7):
+        close = [name for name in close if name.partition(".")[2] not in close]
         raise CollannotError(f"no label is called {word!r}; did you mean {' or '.join(close)}?")
     lines = (f"  {category.name}: {', '.join(category.labels)}" for category in vocabulary.categories)
     raise CollannotError("\n".join([f"no label is called {word!r}; the model knows these:", *lines]))

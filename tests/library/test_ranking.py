@@ -27,7 +27,10 @@ def test_words_name_labels(word, names):
     assert [VOCABULARY.names[place] for place in labels_named(word, VOCABULARY)] == names
 
 
-@pytest.mark.parametrize(("word", "message"), [("paino", "did you mean piano"), ("%", "genre: Jazz, HipHop")])
+@pytest.mark.parametrize(
+    ("word", "message"),
+    [("paino", "did you mean piano"), ("softrok", "mean softrock(?!.*genre.softrock)"), ("%", "genre: Jazz, HipHop")],
+)
 def test_an_unknown_word_gets_a_suggestion_or_the_vocabulary(word, message):
     with pytest.raises(CollannotError, match=message):
         labels_named(word, VOCABULARY)
