@@ -51,7 +51,7 @@ def component_shares(coefficients: Tensor, terms: Tensor) -> tuple[Tensor, Tenso
     flat = coefficients.flatten(-3, -2).expand(terms.shape[0], -1, -1)
     log_shares = torch.bmm(flat, terms.mT).unflatten(1, coefficients.shape[-3:-1])
     largest = log_shares.detach().amax(2, keepdim=True)
-    shares = log_shares.sub_(largest).clamp_(min=NEGLIGIBLE).exp_()
+    shares = log_shares.sub_(largest).clamp_(min=NEGLIGIBLE).mul_(1 / math.log(2)).exp2_()  # Faster than exp.
     total = shares.sum(2, keepdim=True)
     return shares, total, largest + total.log()
 
@@ -68,7 +68,7 @@ class Mixtures(nn.Module):
         """Each song's mean log density per step under each mixture, `(batch, mixtures)`."""
         batch, _, dims = points.values.shape
         steps = max(1, STEPS_AT_ONCE // batch)
-        weights = (points.mask / points.lengths[:, None]).to(points.values.dtype)
+        weights = points.mask.to(points.values.dtype) / points.lengths[:, None]
         mean = weights.new_zeros(batch, len(self.coefficients))
         for values, weight in zip(points.values.split(steps, 1), weights.split(steps, 1), strict=True):
             terms = monomials(values, is_full(self.coefficients, dims)).flatten(0, 1)[None]

@@ -55,8 +55,9 @@ class Corpus:
             raise CollannotError(f"the features have no stream {', '.join(missing)}; they have {', '.join(offered)}")
         unread = [name for name in FACTS if not (name == "bpm" and config.model == "knn")]
         names = config.streams or sorted(name for name in offered if name not in unread) or list(offered)
-        sample = [self.songs[row] for row in range(0, len(self.songs), 1 + len(self.songs) // 500)]
-        return {n: StreamShape(offered[n].shape[1], median_low(len(song[n]) for song in sample)) for n in names}
+        sample = (self.songs[row] for row in range(0, len(self.songs), 1 + len(self.songs) // 500))
+        steps = [{name: len(song[name]) for name in names} for song in sample]
+        return {name: StreamShape(offered[name].shape[1], median_low(song[name] for song in steps)) for name in names}
 
     def batches(self, layout: Layout, device: torch.device) -> Iterator[Streams]:
         for songs in in_batches(({name: song[name] for name in layout} for song in self.songs), lambda song: song):

@@ -98,7 +98,8 @@ class ExpectationMaximisation(LightningModule):
         for points, weights, songs in batch:
             states = self.states[songs]
             terms = monomials(points, is_full(self.sums, self.dims))
-            sums, likelihoods = expect(self.coefficients[states], terms, weights)
+            coefficients = self.coefficients.index_select(0, states.flatten()).unflatten(0, states.shape)
+            sums, likelihoods = expect(coefficients, terms, weights)
             places = self.folds[songs, None] * slots + states
             self.sums.flatten(0, 1).index_add_(0, places.flatten(), sums.flatten(0, 1).double())
             self.likelihood += (likelihoods * (states < slots - 1)).sum()

@@ -26,6 +26,8 @@ from collannot_torch.training.launch import join_launch
 CHECKPOINT_SECONDS = 5.0
 """The least time between two checkpoints. They are written at the end of an epoch."""
 
+LOG_SECONDS = 5.0
+
 
 class Run:
     """`job` names the data and the settings: an interrupted run is resumed only by one of the same name."""
@@ -35,8 +37,7 @@ class Run:
         self.rank, self.processes = self.launch.rank, self.launch.processes
         self.device = device or best_device()
         self.unfinished = None if folder is None else folder / f"unfinished-{job}"
-        started = time.strftime("%Y-%m-%d-%H%M%S")
-        self.logger = None if folder is None else _Logger(folder, "", started, default_hp_metric=False)
+        self.logger = None if folder is None else _Logger(folder)
 
     def fit(self, module: LightningModule, loader: DataLoader[Any], stage: str, epochs: int, **options: Any) -> None:
         """The loader hands each process its own share, and the same number of batches to all."""
@@ -54,7 +55,7 @@ class Run:
                 enable_progress_bar=False,
                 enable_model_summary=False,
                 use_distributed_sampler=False,
-                log_every_n_steps=1,
+                log_every_n_steps=0,
                 accelerator=self.device.type,
                 devices=self.processes // self.launch.nodes,
                 num_nodes=self.launch.nodes,
@@ -73,12 +74,31 @@ class Run:
 
 
 class _Logger(TensorBoardLogger):
+    """Writes in bulk. To read each step's values at once, the host would have to wait for the GPU."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder, "", time.strftime("%Y-%m-%d-%H%M%S"), default_hp_metric=False)
+        self.waiting: list[tuple[Any, int | None]] = []
+        self.written = time.monotonic()
+
     def log_metrics(self, metrics: Any, step: int | None = None) -> None:
-        """Leaves out Lightning's curve of the epoch's number, in which the stages would be tangled."""
-        super().log_metrics({name: value for name, value in metrics.items() if name != "epoch"}, step)
+        self.waiting.append((dict(metrics), step))
+        if time.monotonic() - self.written >= LOG_SECONDS:
+            self._write()
+
+    def finalize(self, status: str) -> None:
+        self._write()
+        super().finalize(status)
+
+    def _write(self) -> None:
+        for metrics, step in self.waiting:
+            super().log_metrics(metrics, step)
+        self.waiting, self.written = [], time.monotonic()
 
 
 class _Progress(Callback):
+    """Moves the bar, and hands the logger what the step has logged, still as tensors."""
+
     def __init__(self, bar: Progress, stage: str, total: int) -> None:
         self.bar, self.task = bar, bar.add_task(f"Fitting {stage}", total=total)
 
@@ -86,6 +106,8 @@ class _Progress(Callback):
         self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Any, index: int
     ) -> None:
         self.bar.update(self.task, completed=trainer.current_epoch * trainer.num_training_batches + index + 1)
+        if trainer.logger is not None and trainer.callback_metrics:
+            trainer.logger.log_metrics(trainer.callback_metrics, trainer.global_step)
 
 
 class _Save(Checkpoint):
