@@ -16,6 +16,7 @@ from collannot_torch.checkpoint import fingerprint, read_checkpoint, write_check
 from collannot_torch.decision import Decision, Prediction
 from collannot_torch.errors import AudioError, CollannotError
 from collannot_torch.explanation import Reason, reasons
+from collannot_torch.export import write_program
 from collannot_torch.extraction import Extracted, FeatureFile, extract
 from collannot_torch.features.extractor import FeatureExtractor
 from collannot_torch.features.facts import key_name, song_bpm
@@ -53,6 +54,10 @@ class Tagger(nn.Module):
 
     def save(self, path: str | Path) -> None:
         write_checkpoint(Path(path), self.header, self)
+
+    def export(self, path: str | Path) -> None:
+        """Save `score` as a `torch.export` program, which runs without this package."""
+        write_program(Path(path), self.header, self.model, self.decision)
 
     @property
     def identity(self) -> str:

@@ -1,9 +1,11 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
 import torch
 
+from collannot_torch.cli import main
 from collannot_torch.errors import CollannotError
 from collannot_torch.features.musicnn.weights import WHEEL_VARIABLE, download_wheel
 
@@ -14,6 +16,20 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("COLLANNOT_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("COLLANNOT_INDEX", str(tmp_path / "index.sqlite"))
     torch.manual_seed(0)
+
+
+@pytest.fixture
+def collannot(monkeypatch, capsys, tmp_path):
+    """Runs a command in this process and in the test's own folder. Gives its status, output and messages."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["collannot", *map(str, arguments)])
+        with pytest.raises(SystemExit) as exit:
+            main()
+        return exit.value.code, *capsys.readouterr()
+
+    return run
 
 
 @pytest.fixture(scope="session")

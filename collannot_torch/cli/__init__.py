@@ -5,6 +5,8 @@ import sys
 import typer
 
 from collannot_torch.cli.evaluate import ListsAfterLabels, evaluate
+from collannot_torch.cli.explain import explain
+from collannot_torch.cli.export import export
 from collannot_torch.cli.extract import extract
 from collannot_torch.cli.report import report
 from collannot_torch.cli.search import WordsCommand, search
@@ -29,6 +31,8 @@ app.command(cls=WordsCommand)(search)
 app.command()(similar)
 app.command()(timeline)
 app.command()(report)
+app.command()(explain)
+app.command()(export)
 
 
 def main() -> None:

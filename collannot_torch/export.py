@@ -1,0 +1,69 @@
+"""The way from features to probabilities as a `torch.export` program, which runs with torch alone."""
+
+import json
+from collections.abc import Callable
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.export import Dim
+from torch.overrides import TorchFunctionMode
+
+from collannot_torch.decision import Decision
+from collannot_torch.files import replacing
+from collannot_torch.model_files import Header
+from collannot_torch.streams import Steps
+
+DESCRIPTION = "collannot.json"
+ONE_SONG_A_CALL = ("knn", "end-to-end")
+"""These models count the batch's songs in Python, which a trace cannot follow."""
+
+
+class _Scores(nn.Module):
+    """Takes plain tuples, since a process without this package could not rebuild `Steps`."""
+
+    def __init__(self, model: nn.Module, decision: Decision) -> None:
+        super().__init__()
+        self.model, self.decision = model, decision
+
+    def forward(self, streams: dict[str, tuple[Tensor, Tensor]]) -> Tensor:
+        opinion = self.model({name: Steps(*pair) for name, pair in streams.items()})
+        return self.decision.probabilities(opinion.belief)
+
+
+class _InOnePiece(TorchFunctionMode):
+    """Models split long inputs to bound their memory. A trace would fix the number of pieces, and so the length."""
+
+    def __torch_function__(self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is Tensor.split and _splits_a_dynamic_axis(*args, **kwargs or {}):
+            return (args[0],)
+        return function(*args, **kwargs or {})
+
+
+def _splits_a_dynamic_axis(tensor: Tensor, split_size: Any, dim: int = 0) -> bool:
+    return isinstance(tensor.shape[dim], torch.SymInt)
+
+
+def write_program(path: Path, header: Header, model: nn.Module, decision: Decision) -> None:
+    """For the CPU, for any number of songs and of steps. `DESCRIPTION` lists the streams and the labels."""
+    songs, batch = (1, Dim.STATIC) if header.config.model in ONE_SONG_A_CALL else (2, Dim.DYNAMIC)
+    example = {
+        name: (torch.zeros(songs, 3 + place, shape.dims), torch.ones(songs, dtype=torch.long))
+        for place, (name, shape) in enumerate(header.layout.items())
+    }
+    shapes = {name: ({0: batch, 1: Dim.DYNAMIC}, {0: batch}) for name in example}
+    scores = deepcopy(_Scores(model, decision)).cpu().eval().requires_grad_(False)
+    for buffer in scores.buffers():
+        buffer.data = buffer.contiguous()  # Torch warns when it saves any other.
+    with _InOnePiece():
+        program = torch.export.export(scores, (example,), dynamic_shapes=(shapes,))
+    # With its example, the program would refuse a batch of one and a single step, though it computes them rightly.
+    program.example_inputs = None
+    description = {
+        "streams": {name: shape.dims for name, shape in header.layout.items()},
+        "labels": header.vocabulary.labels,
+    }
+    with replacing(path) as partial, partial.open("wb") as file:
+        torch.export.save(program, file, extra_files={DESCRIPTION: json.dumps(description)})
