@@ -37,8 +37,10 @@ def read_checkpoint(path: Path, header: Header, module: nn.Module) -> None:
     with safe_open(path, "pt") as file:
         tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         description = file.metadata()[METADATA_KEY]
-    slots = module.state_dict(keep_vars=True)
-    if fingerprint(description, tensors) != header.identity or slots.keys() != tensors.keys():
+    if fingerprint(description, tensors) != header.identity:
         raise CollannotError(f"{path} is damaged: its contents do not match its checksum")
+    slots = module.state_dict(keep_vars=True)
+    if odd := sorted(slots.keys() ^ tensors.keys()):
+        raise CollannotError(f"{path} was written by a release with another model, which differs in {odd[0]}")
     for name, slot in slots.items():
         slot.data = tensors[name]

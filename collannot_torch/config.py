@@ -104,7 +104,10 @@ def load_config(name_or_file: str | Path, overrides: Sequence[str] = ()) -> Conf
         raise CollannotError(f"{path}: a config is a YAML mapping, such as `model: crf`")
     for override in overrides:
         _override(settings, override)
-    return build(Config, {"name": path.stem, **settings}, f"config {path.stem}")
+    config = build(Config, {"name": path.stem, **settings}, f"config {path.stem}")
+    if not config.features.sets:
+        raise CollannotError(f"config {path.stem}: features: sets names no set of features")
+    return config
 
 
 def _override(settings: dict[str, Any], override: str) -> None:

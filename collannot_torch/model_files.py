@@ -10,10 +10,15 @@ from collannot_torch.config import Config
 from collannot_torch.errors import CollannotError
 from collannot_torch.features.settings import FeatureSettings
 from collannot_torch.folders import PACKAGE
-from collannot_torch.schema import build
+from collannot_torch.schema import build, without_unknown
 from collannot_torch.vocabulary import Vocabulary
 
 FORMAT_VERSION = 1
+"""Within one format, a stored setting that this release lacks is ignored, and one that the file lacks has its default.
+
+So a change needs a new format if that would make a release read another's file wrongly.
+"""
+
 METADATA_KEY = "collannot"
 READY_MADE = PACKAGE / "ready_made"
 
@@ -75,7 +80,7 @@ def read_header(path: Path) -> Header:
                 f"{path} has format {stored['format']} and this release reads up to {FORMAT_VERSION}: upgrade collannot"
             )
         return Header(
-            build(Config, stored["config"], f"{path}: config"),
+            build(Config, without_unknown(Config, stored["config"]), f"{path}: config"),
             Vocabulary.from_dict(stored["vocabulary"]),
             {name: StreamShape(**shape) for name, shape in stored["layout"].items()},
             stored["reads_audio"],

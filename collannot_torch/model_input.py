@@ -34,6 +34,10 @@ def conform(song: Song, layout: Layout) -> Song:
     """A song's streams as the model reads them."""
     selected = select_streams(song, layout)
     for name, values in selected.items():
+        if values.ndim != 2 or not len(values):
+            raise CollannotError(f"the stream {name!r} has the shape {tuple(values.shape)}; it should be (steps, dims)")
+        if not values.isfinite().all():
+            raise CollannotError(f"the stream {name!r} holds NaN or infinite values")
         if values.shape[-1] != layout[name].dims:
             raise CollannotError(
                 f"the features have {values.shape[-1]} values per step in {name!r}, "
@@ -43,18 +47,18 @@ def conform(song: Song, layout: Layout) -> Song:
 
 
 def evidence_of(given: Sequence[Given], vocabulary: Vocabulary, device: torch.device) -> Evidence | None:
+    """Names may be in any spelling, as in a table."""
     if not any(given):
         return None
-    spans = {category.name: span for category, span in zip(vocabulary.categories, vocabulary.spans, strict=True)}
-    places = {label: place for place, label in enumerate(vocabulary.labels)}
     present, known = torch.zeros(2, len(given), len(vocabulary), dtype=torch.bool)
     for row, categories in enumerate(given):
         for category, labels in categories.items():
-            if category not in spans:
-                raise CollannotError(f"the model has no category {category!r}; it has {', '.join(spans)}")
-            known[row, spans[category]] = True
+            if (number := vocabulary.find_category(category)) is None:
+                names = ", ".join(own.name for own in vocabulary.categories)
+                raise CollannotError(f"the model has no category {category!r}; it has {names}")
+            known[row, vocabulary.spans[number]] = True
             for label in [labels] if isinstance(labels, str) else labels:
-                if (category, label) not in places:
+                if (place := vocabulary.find(category, label)) is None:
                     raise CollannotError(f"the model has no label {label!r} in {category}")
-                present[row, places[category, label]] = True
+                present[row, place] = True
     return Evidence(present.to(device), known.to(device))

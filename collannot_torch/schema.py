@@ -41,6 +41,14 @@ def build(kind: Any, value: Any, place: str) -> Any:
     return value
 
 
+def without_unknown(kind: Any, value: Any) -> Any:
+    """`value` less the settings, at any depth, that the dataclass `kind` does not have."""
+    if not (is_dataclass(kind) and isinstance(value, dict)):
+        return value
+    hints = get_type_hints(kind)
+    return {key: without_unknown(hints[key], item) for key, item in value.items() if key in hints}
+
+
 def _build_dataclass(kind: Any, value: Any, place: str) -> Any:
     hints = get_type_hints(kind, include_extras=True)
     if not isinstance(value, dict):

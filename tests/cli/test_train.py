@@ -1,0 +1,85 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from collannot_torch import Tagger
+from tests.material import GOLDEN, made_up_features, made_up_song, write_table
+
+QUICK = ("--config", "duan-gmm", "--set", "gmm.components=1", "--set", "gmm.iterations=2", "--set", "crf.steps=3")
+
+
+def test_a_table_and_features_give_a_model_that_tags_new_songs_under_the_tables_own_names(collannot):
+    rows, arrays = made_up_features(60)
+    write_table(Path("labels.csv"), [{"id": row["id"], "Genre": row["genre"]} for row in rows])
+    np.savez("features.npz", **arrays)
+    rows, arrays = made_up_features(30, seed=5)
+    np.savez("new.npz", **arrays)
+    command = ("train", "labels.csv", "--features", "features.npz", "--config", "sordo-hybrid", "-o", "models/mine")
+    status, output, messages = collannot(*command, "--set", "knn.neighbours=7")
+    assert (status, output) == (0, "") and "60 songs and 3 labels" in messages
+    assert Tagger.load("models/mine").header.config.knn.neighbours == 7
+    assert list(Path("runs/mine").glob("*/events.*")) and not list(Path("runs/mine").glob("unfinished*"))
+
+    _, output, _ = collannot("tag", "new.npz", "--model", "models/mine", "--format", "jsonl")
+    said = [json.loads(line)["labels"] for line in output.splitlines()]
+    assert sum(labels == {"Genre": [row["genre"]]} for labels, row in zip(said, rows, strict=True)) >= 25
+
+
+def test_an_unreadable_file_is_named_and_costs_the_status_but_not_the_model(collannot):
+    rows = [{"path": made_up_song(Path(f"{seed}.flac"), seed), "genre": "ab"[seed % 2]} for seed in range(4)]
+    Path("broken.mp3").write_text("no music")
+    write_table(Path("labels.csv"), [*rows, {"path": "broken.mp3", "genre": "a"}])
+    status, _, messages = collannot("train", "labels.csv", *QUICK, "-o", "mine.safetensors")
+    assert status == 1 and "broken.mp3: " in messages
+    assert Tagger.load("mine.safetensors").tag("0.flac")[0]["scores"]["genre"].keys() == {"a", "b"}
+
+
+def test_every_bad_row_is_named_with_its_line_before_any_work(collannot):
+    Path("a.flac").touch()
+    Path("b.flac").touch()
+    Path("labels.csv").write_text("path,genre\na.flac,Jazz\nb.flac,Jaz\ngone.flac,Jazz\n")
+    status, _, messages = collannot("train", "labels.csv", "--vocabulary", "duan2008", "-o", "mine.safetensors")
+    assert status == 2
+    assert "line 3: genre 'Jaz' is not in the vocabulary" in messages and "line 4: file not found" in messages
+    assert sorted(path.name for path in Path().iterdir()) == ["a.flac", "b.flac", "labels.csv"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("-o", "labels.csv"), "labels.csv exists and is not a model"),
+        (("-o", "."), "is a folder"),
+        (("-o", "mine", "--set", "gmm.size=3"), "no setting 'size'"),
+        (("-o", "mine", "--set", "streams=[mert]", "--features", GOLDEN / "songs.npz"), "no stream mert"),
+        (("-o", "mine", "--features", "nan.npz"), "'s1' holds NaN"),
+        (("-o", "mine", "--features", "ragged.npz"), "'s1' has a width of 4"),
+        (("-o", "mine", "--features", "few.npz"), "lacks 1 of the table's songs, such as 's1'"),
+        (("-o", "mine"), "name an .npz of them with --features"),
+    ],
+)
+def test_a_wrong_call_writes_no_model_and_replaces_nothing(collannot, arguments, message):
+    table = "id,genre\ns0,Jazz\ns1,Rock\n"
+    Path("labels.csv").write_text(table)
+    np.savez("nan.npz", s0=[1.0, 2], s1=[1, np.nan])
+    np.savez("ragged.npz", s0=np.ones(3), s1=np.ones(4))
+    np.savez("few.npz", s0=np.ones(3))
+    status, _, messages = collannot("train", "labels.csv", *QUICK, *arguments)
+    assert status == 2 and message in messages
+    assert Path("labels.csv").read_text() == table and not Path("mine").exists()
+
+
+def test_help_waits_for_no_heavy_import():
+    script = """
+import sys
+from collannot_torch.cli import app
+for command in [[], *([command.callback.__name__] for command in app.registered_commands)]:
+    app([*command, "--help"], standalone_mode=False)
+assert not {"torch", "numpy", "av"} & set(sys.modules)
+"""
+    result = subprocess.run([sys.executable, "-X", "utf8", "-c", script], capture_output=True, encoding="utf-8")
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.count("Usage:") > 10

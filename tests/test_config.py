@@ -1,0 +1,66 @@
+import json
+from dataclasses import asdict
+
+import pytest
+
+from collannot_torch import CollannotError
+from collannot_torch.config import Config, GmmSettings, load_config
+from collannot_torch.folders import config_folder
+from collannot_torch.schema import build
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in config_folder().glob("*.yaml")))
+def test_a_bundled_config_loads_and_survives_json(name):
+    config = load_config(name)
+    assert config.name == name
+    assert build(Config, json.loads(json.dumps(asdict(config))), "stored") == config
+
+
+def test_a_file_needs_only_features_and_a_model_and_overrides_win(tmp_path):
+    (tmp_path / "mine.yaml").write_text("features: {sets: duan}\nmodel: gmm\ngmm: {components: 4, alpha: 2}\n")
+    overrides = ["gmm.components=16", "crf.learning_rate=1e-3", "collective=false", "streams=[a, b]"]
+    config = load_config(tmp_path / "mine.yaml", overrides)
+    assert (config.name, config.features.sets, config.streams) == ("mine", ("duan",), ("a", "b"))
+    assert config.gmm == GmmSettings(components=16, alpha=2.0)
+    assert (config.crf.learning_rate, config.collective) == (0.001, False)
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("gmm.components", "write KEY=VALUE"),
+        ("gmm.component=3", "gmm has no setting 'component'; it has variance, components"),
+        ("gmm.components=0", "gmm: components must lie between 1 and 256"),
+        ("gmm.components=2.5", "must be a whole number, not 2.5"),
+        ("gmm.components=true", "must be a whole number, not True"),
+        ("gmm.alpha=.nan", "must lie between"),
+        ("gmm.alpha=much", "must be a number"),
+        ("collective=2", "must be true or false"),
+        ("gmm=3", "gmm must hold settings"),
+        ("model=tree", "model must be one of gmm, crf"),
+        ("model.depth=3", "model has no settings inside it"),
+        ("features.sets=[duan, mert]", "sets must be one of duan"),
+        ("features.sets=[]", "names no set of features"),
+        ("streams=[a", "not valid YAML"),
+    ],
+)
+def test_a_wrong_setting_is_named(override, message):
+    with pytest.raises(CollannotError, match=message):
+        load_config("duan-gmm", [override])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (None, "neither a file nor one of: default, "),
+        (b"", "a config is a YAML mapping"),
+        (b"model: gmm", "lacks the setting 'features'"),
+        (b"model: \xff", "not valid YAML"),
+        (b"model: !!python/name:print", "not valid YAML"),
+    ],
+)
+def test_a_wrong_file_is_named(tmp_path, content, message):
+    if content is not None:
+        (tmp_path / "mine.yaml").write_bytes(content)
+    with pytest.raises(CollannotError, match=f"mine.*{message}"):
+        load_config(tmp_path / "mine.yaml")
