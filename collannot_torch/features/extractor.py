@@ -21,6 +21,10 @@ def build_set(name: FeatureSet) -> nn.Module:
             from collannot_torch.features.sordo import SordoDescriptors
 
             return SordoDescriptors()
+        case "key":
+            from collannot_torch.features.sordo.key import KeyScores
+
+            return KeyScores()
         case "texture":
             from collannot_torch.features.texture import Texture
 
@@ -62,6 +66,7 @@ class FeatureExtractor(nn.Module):
         inputs = {
             "duan": (pulse,),
             "sordo": (waveforms, lengths, pulse),
+            "key": (waveforms, lengths),
             "texture": (waveforms, lengths),
             "musicnn": (waveforms, lengths, long_song),
             "waveform": (waveforms, lengths, long_song),

@@ -16,6 +16,11 @@ def test_sets_together_give_what_each_gives_alone():
     assert_same(both, duan | sordo, tolerance=0)
 
 
+def test_the_key_alone_is_that_of_sordos_descriptors():
+    key, sordo = (run(FeatureExtractor(FeatureSettings((name,))), music(3))[0] for name in ("key", "sordo"))
+    assert torch.equal(key["key_scores"], sordo["key_scores"])
+
+
 def test_without_lengths_all_of_a_row_counts():
     extractor, row = FeatureExtractor(FeatureSettings(("duan",))), music(3)
     assert_same(separate(extractor(row[None]))[0], run(extractor, row)[0], tolerance=0)

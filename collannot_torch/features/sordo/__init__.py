@@ -36,7 +36,7 @@ class SordoDescriptors(nn.Module):
 
     - `descriptors`, named by `COLUMNS`.
     - `mfcc_gaussian`: the 13 means of the MFCCs, then their 13 × 13 covariances.
-    - `key_scores`: the fit of each of `facts.KEYS` times the seconds of evidence for it, so sections can be summed.
+    - `key_scores`: a score for each of `facts.KEYS`.
     """
 
     def __init__(self) -> None:
@@ -59,7 +59,7 @@ class SordoDescriptors(nn.Module):
         return {
             "descriptors": Steps.single(torch.cat(rows, dim=1)),
             "mfcc_gaussian": Steps.single(fit_gaussian(Steps(mfcc, power.lengths))),
-            "key_scores": Steps.single(harmony.keys * harmony.seconds[:, None]),
+            "key_scores": harmony.key_scores,
         }
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from collannot_torch.features.sordo.hpcp import FRAME_SECONDS, trailing_sum
-from collannot_torch.streams import Steps
+from collannot_torch.features.sordo.hpcp import FRAME_SECONDS, PitchClasses, trailing_sum
+from collannot_torch.streams import Steps, Streams
 
 CHORDS = {
     "major": (1, 0, 0, 0, 1, 0, 0, 1, 0, 0, 0, 0),
@@ -41,6 +41,11 @@ class Harmony(NamedTuple):
     """`(batch, 24)`: how well each of `facts.KEYS` fits. The best has about 1 in tonal music."""
     seconds: Tensor
     """`(batch,)`: the evidence behind `keys`, which is about the time for which notes sound, and 0 for silence."""
+
+    @property
+    def key_scores(self) -> Steps:
+        """Each key's fit times the evidence for it, so that the sections of a song can be summed."""
+        return Steps.single(self.keys * self.seconds[:, None])
 
 
 def standardise(profiles: Tensor) -> Tensor:
@@ -90,3 +95,15 @@ class KeyFinder(nn.Module):
         from_chords = (chords.mean() + 0.002).sqrt() @ self.home_chords
         seconds = (chroma.sum(2).clamp_max(1) * strengths.mask).sum(1) * FRAME_SECONDS
         return Harmony(chords, fits.amax(2), from_profiles + from_chords - self.costs, seconds)
+
+
+class KeyScores(nn.Module):
+    """The "key" feature set, for models that report a key and have no use for Sordo's other descriptors."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.chroma = PitchClasses()
+        self.key = KeyFinder()
+
+    def forward(self, waveforms: Tensor, lengths: Tensor) -> Streams:
+        return {"key_scores": self.key(self.chroma(waveforms, lengths).strengths).key_scores}
