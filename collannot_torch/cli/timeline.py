@@ -20,10 +20,10 @@ def timeline(
     output: OutputOption = None,
 ) -> None:
     """Tag each section of a long track or a mix."""
-    from collannot_torch import Tagger
+    from collannot_torch.library.model_file import ModelFile
 
     check_output(output, [song, model])
-    tagger = Tagger.load(model)
+    tagger = ModelFile(model).tagger
     try:
         sections = tagger.timeline(song, seconds)
     except AudioError as error:

@@ -4,6 +4,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from collannot_torch.audio.decoders import start_decoder
 from collannot_torch.model_files import locate_model, read_header
 
 if TYPE_CHECKING:
@@ -16,9 +17,12 @@ class ModelFile:
         header = read_header(self.path)
         self.identity = header.identity
         self.vocabulary = header.vocabulary
+        self._reads_audio = header.reads_audio
 
     @cached_property
     def tagger(self) -> "Tagger":
+        if self._reads_audio:
+            start_decoder()
         from collannot_torch.tagger import Tagger
 
         return Tagger.load(self.path)
