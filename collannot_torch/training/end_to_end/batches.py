@@ -29,14 +29,14 @@ class SongBatches(Sequence[Batch]):
     def __init__(self, job: Job, module: LightningModule) -> None:
         self.job, self.module = job, module
         self.rows = np.flatnonzero(job.known.any(1).cpu().numpy())
-        self.count = -(-len(self.rows) // job.config.end_to_end.batch_size)
+        self.batches = -(-len(self.rows) // job.config.end_to_end.batch_size)
 
     def __len__(self) -> int:
-        return self.count
+        return self.batches
 
     def __getitem__(self, index: int) -> Batch:  # type: ignore[override]
         config, run, epoch = self.job.config, self.job.run, self.module.current_epoch
-        batch = np.random.default_rng([config.seed, epoch]).permutation(self.rows)[index :: self.count]
+        batch = np.random.default_rng([config.seed, epoch]).permutation(self.rows)[index :: self.batches]
         rows = np.resize(batch, len(batch) + -len(batch) % run.processes)[run.rank :: run.processes]
         random = np.random.default_rng([config.seed, epoch, 1 + index, run.rank])
         songs = []

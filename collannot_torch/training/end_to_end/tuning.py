@@ -2,7 +2,7 @@
 
 import math
 from copy import deepcopy
-from typing import Any
+from typing import Any, cast
 
 import torch
 from pytorch_lightning import LightningModule
@@ -11,7 +11,7 @@ from torch import Tensor
 from collannot_torch.errors import CollannotError
 from collannot_torch.features.waveform import WAVEFORM
 from collannot_torch.inference.potentials import full_precision
-from collannot_torch.models.end_to_end import EndToEnd
+from collannot_torch.models.end_to_end import EndToEnd, Listener
 from collannot_torch.training.end_to_end.augmentation import augment
 from collannot_torch.training.end_to_end.batches import Batch
 from collannot_torch.training.end_to_end.held_out import HeldOut
@@ -49,7 +49,7 @@ class Tuning(LightningModule):
     def configure_optimizers(self) -> Any:
         """Folded batch norms leave the backbone's tensors on very different scales, so each has a rate of its own."""
         settings, head = self.job.config.end_to_end, self.model.head
-        rate, listeners = settings.learning_rate, self.model.listeners.values()
+        rate, listeners = settings.learning_rate, self._listeners().values()
         rates = [
             *((p, rate) for listener in listeners for p in listener.front_end.parameters()),
             *((p, settings.backbone_rate * _size(p)) for listener in listeners for p in listener.network.parameters()),
@@ -79,6 +79,9 @@ class Tuning(LightningModule):
                 self.best.load_state_dict(calibrated.state_dict())
                 self.best_loss.copy_(loss)
 
+    def _listeners(self) -> dict[str, Listener]:
+        return cast(dict[str, Listener], dict(self.model.listeners))
+
     @torch.no_grad()
     def _assess(self, epochs: int) -> tuple[EndToEnd, Tensor]:
         calibrated = deepcopy(self.model).requires_grad_(False)
@@ -89,7 +92,7 @@ class Tuning(LightningModule):
             scores = {f"held out/{name}": value for name, value in self.held_out.scores(calibrated, logits).items()}
             movement = {
                 f"front end/{network} {name}": _size(parameter)
-                for network, listener in self.model.listeners.items()
+                for network, listener in self._listeners().items()
                 for name, parameter in listener.front_end.named_parameters()
             }
             self.logger.log_metrics(scores | movement, epochs)
