@@ -51,7 +51,7 @@ class KnnSettings:
 @dataclass(frozen=True)
 class KernelSettings:
     statistics: tuple[Statistic, ...] = ("mean", "spread", "quantiles", "change", "repetition", "covariance")
-    """How a stream is summed up. A stream with few steps gets only those that it can support."""
+    """How a stream is summed up. One with few steps or many dimensions gets only its mean."""
     landmarks: Annotated[int, Between(1, 20_000)] = 2400
     """The most training songs that the model keeps to compare new songs with."""
     linear: bool = False

@@ -10,9 +10,9 @@ from collannot_torch.model_files import StreamShape
 from collannot_torch.models.projection import Standardise
 from collannot_torch.streams import Steps
 
-FEWEST_STEPS = {"mean": 1, "spread": 8, "quantiles": 24, "change": 24, "repetition": 24, "covariance": 24}
-MOST_DIMS = 256
-"""A wider stream, such as an embedding, gets only its mean and spread."""
+FEWEST_STEPS = 24
+MOST_DIMS = 128
+"""A shorter stream gets only its mean, and so does a wider one, such as an embedding."""
 
 QUANTILES = (0.1, 0.5, 0.9)
 LAGS = (1, 2, 4, 8)
@@ -79,11 +79,8 @@ class Summary(nn.Module):
 
     def __init__(self, shape: StreamShape, wanted: Sequence[Statistic]) -> None:
         super().__init__()
-        self.statistics = [
-            name
-            for name in dict.fromkeys(("mean", *wanted))
-            if shape.steps >= FEWEST_STEPS[name] and (shape.dims <= MOST_DIMS or name in ("mean", "spread"))
-        ]
+        supported = wanted if shape.steps >= FEWEST_STEPS and shape.dims <= MOST_DIMS else ()
+        self.statistics = list(dict.fromkeys(("mean", *supported)))
         self.standardise = Standardise()
         self.register_buffer("basis", torch.empty(0))
 

@@ -37,7 +37,7 @@ def test_a_statistic_of_a_padded_batch_is_numpys_of_each_song(name):
     ("shape", "expected"),
     [
         (StreamShape(dims=40, steps=1), ["mean"]),
-        (StreamShape(dims=768, steps=500), ["mean", "spread"]),
+        (StreamShape(dims=768, steps=500), ["mean"]),
         (StreamShape(dims=40, steps=500), list(STATISTICS)),
     ],
 )
