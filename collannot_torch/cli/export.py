@@ -21,5 +21,6 @@ def export(
     from collannot_torch import Tagger
 
     tagger = Tagger.load(model, "cpu")
+    say(f"Tracing {model} from {', '.join(tagger.header.layout)} to {len(tagger.vocabulary):,} labels")
     tagger.export(output)
-    say(f"Wrote {output}, which scores {len(tagger.vocabulary):,} labels from {', '.join(tagger.header.layout)}")
+    say(f"Wrote {output}")

@@ -23,7 +23,7 @@ RECIPES = {
     "kernel": ("fast",),
     "end-to-end": ("end-to-end", "end_to_end.epochs=2"),
 }
-AUDIO_RECIPE = ("fast", "kernel.linear=true")
+AUDIO_RECIPE = ("fast", "kernel.linear=true", "features.sets=[duan, sordo, texture]")
 
 
 def make(output: Path, recipe: tuple[str, ...], labels: Path, features: Path | None, songs: Path) -> None:
