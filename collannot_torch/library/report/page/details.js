@@ -19,7 +19,7 @@ class Details {
     const queue = [song, ...near.map((neighbour) => neighbour.song)];
     const onclick = () => this.#actions.play(song, queue);
     const play = html("button", { class: "round filled", "aria-label": `Play ${song.title}`, onclick }, icon("play"));
-    const facts = [song.bpm && `${song.bpm} BPM`, song.key, clock(song.duration)].filter(Boolean);
+    const facts = [song.bpm && `${song.bpm} BPM`, longKey(song.key), clock(song.duration)].filter(Boolean);
     const factLine = html("p", {}, ...facts.map((fact) => html("span", {}, fact)));
     const rows = near.map((neighbour) => this.#neighbour(neighbour));
     set(this.#panel, { "--colour": song.colour }).replaceChildren(

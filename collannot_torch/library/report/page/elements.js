@@ -25,7 +25,8 @@ const icon = (name) => svg("svg", { class: "icon" }, svg("use", { href: `#${name
 
 const percent = (share) => `${Math.round(100 * share)}%`;
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
-const shortKey = (key) => key.replace("#", "♯").replace("b", "♭").replace(" major", "").replace(" minor", "m");
+const longKey = (key) => key.replace("#", "♯").replace("b", "♭");
+const shortKey = (key) => longKey(key).replace(" major", "").replace(" minor", "m");
 const polar = (radius, turns) => [radius * Math.sin(2 * Math.PI * turns), -radius * Math.cos(2 * Math.PI * turns)];
 
 function clock(seconds) {
