@@ -1,0 +1,42 @@
+import importlib.util
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture
+def script(tmp_path, monkeypatch):
+    """`scripts/run.py` in an empty project. It installs nothing, and lists in `installed` what it would."""
+    spec = importlib.util.spec_from_file_location("run", Path(__file__).parent.parent / "scripts/run.py")
+    script = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(script)
+    script.ROOT, script.ENVIRONMENT, script.installed, script.status = tmp_path, tmp_path / ".venv", [], 0
+    (tmp_path / "pyproject.toml").write_text("first")
+
+    def call(command, **_):
+        script.ENVIRONMENT.mkdir(exist_ok=True)
+        if "--editable" not in command:
+            return 0
+        script.installed.append(command[-1])
+        return script.status
+
+    monkeypatch.setattr(script.subprocess, "call", call)
+    monkeypatch.setattr(script, "hand_over", lambda *_: None)
+    return script
+
+
+def test_it_installs_again_only_for_a_new_extra_or_new_requirements(script):
+    for arguments in ("tag", "tag music", "tag --write", "tag --cluster=auto", "tag --undo", "search jazz"):
+        script.main(arguments.split())
+    (script.ROOT / "pyproject.toml").write_text("second")
+    script.main(["tag"])
+    assert script.installed == [".", ".[write]", ".[ray,write]", "."]
+
+
+def test_a_failed_installation_stops_the_command_and_is_tried_again(script):
+    script.status = 1
+    with pytest.raises(SystemExit, match="2"):
+        script.main(["tag"])
+    script.status = 0
+    script.main(["tag"])
+    assert script.installed == [".", "."]
