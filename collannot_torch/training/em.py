@@ -19,6 +19,9 @@ PSEUDO_STEPS = 1.0
 """Each component starts its sums with this many steps' worth of the background mixture's. So a state with no songs
 keeps the background, and no component can collapse onto a few points."""
 
+WHOLE_PASSES = 2
+"""The last iterations see every beat. A song's beats resemble each other, so a sample of them does for the others."""
+
 VARIANCE_FLOOR = 1e-4
 BACKGROUND_POINTS = 20_000
 BACKGROUND_ITERATIONS = 20
@@ -133,6 +136,7 @@ def fit_mixtures(
         )
     background = fit_background(store.sample(BACKGROUND_POINTS).to(run.device), settings)
     em = ExpectationMaximisation(background, states, folds, store.dims)
-    batches = PieceBatches(store, states.of_songs.shape[1] * settings.components, terms, run)
+    components = states.of_songs.shape[1] * settings.components
+    batches = PieceBatches(store, components, terms, run, lambda: em.current_epoch < settings.iterations - WHOLE_PASSES)
     run.fit(em, DataLoader(batches, None, pin_memory=run.device.type == "cuda"), "mixtures", settings.iterations)
     return em

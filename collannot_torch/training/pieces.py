@@ -1,6 +1,6 @@
 """Songs cut into pieces of nearly one length, so that EM's matrix products are full and of a steady size."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import torch
@@ -11,7 +11,7 @@ from collannot_torch.extraction import SongStore
 from collannot_torch.streams import Song, collate
 from collannot_torch.training.run import Run
 
-PIECE_STEPS = 256
+PIECE_STEPS = 128
 
 PRODUCT_VALUES = {"cpu": 400_000, "cuda": 100_000_000}
 """What fits a CPU's cache, or keeps a GPU busy."""
@@ -21,12 +21,14 @@ PRODUCTS_PER_BATCH = {"cpu": 64, "cuda": 1}
 
 
 class PieceStore:
-    """All songs' steps, kept on disk."""
+    """All songs' steps, kept on disk. A piece is every n-th step of a song, and so a fair sample of it."""
 
     def __init__(self, songs: Iterable[Tensor]) -> None:
         """Each song is `(steps, dims)`."""
         self.owners: list[int] = []
         self.lengths: list[int] = []
+        self.firsts: dict[int, int] = {}
+        """Each song's first piece, and the song's length."""
         self.pieces = SongStore(self._cut(songs))
         self.dims = self.pieces[0]["points"].shape[1]
 
@@ -38,7 +40,9 @@ class PieceStore:
 
     def _cut(self, songs: Iterable[Tensor]) -> Iterator[Song]:
         for song, points in enumerate(songs):
-            for piece in points.tensor_split(-(-len(points) // PIECE_STEPS)):
+            self.firsts[len(self.owners)] = len(points)
+            count = -(-len(points) // PIECE_STEPS)
+            for piece in (points[start::count].contiguous() for start in range(count)):
                 self.owners.append(song)
                 self.lengths.append(len(piece))
                 yield {"points": piece}
@@ -50,7 +54,7 @@ class Product(NamedTuple):
     points: Tensor
     """`(pieces, steps, dims)`."""
     weights: Tensor
-    """`(pieces, steps)`, zero for padding."""
+    """`(pieces, steps)`: how many steps each stands for, which is zero for padding."""
     songs: Tensor
     """`(pieces,)`."""
 
@@ -58,26 +62,35 @@ class Product(NamedTuple):
 class PieceBatches(Dataset[list[Product]]):
     """One process's share of the pieces. No piece comes twice, and every process gets the same number of batches."""
 
-    def __init__(self, store: PieceStore, components: int, terms: int, run: Run) -> None:
-        """A step is expanded to `terms` monomials and meets `components` Gaussians."""
-        self.store = store
-        order = sorted(range(len(store.lengths)), key=store.lengths.__getitem__, reverse=True)
-        products, start = [], 0
-        while start < len(order):
-            steps = store.lengths[order[start]]
-            values = steps * (components + terms) + 2 * components * terms
-            products.append(order[start : start + max(1, PRODUCT_VALUES[run.device.type] // values)])
-            start += len(products[-1])
-        count = -(-len(products) // (PRODUCTS_PER_BATCH[run.device.type] * run.processes))
-        own = products[run.rank :: run.processes]
-        self.batches = [own[batch::count] for batch in range(count)]
+    def __init__(self, store: PieceStore, components: int, terms: int, run: Run, sketching: Callable[[], bool]) -> None:
+        """A step is expanded to `terms` monomials and meets `components` Gaussians.
+
+        While `sketching`, a song's first piece stands for all of it.
+        """
+        self.store, self.sketching = store, sketching
+
+        def products(pieces: Iterable[int]) -> list[list[int]]:
+            order, groups, start = sorted(pieces, key=store.lengths.__getitem__, reverse=True), [], 0
+            while start < len(order):
+                values = store.lengths[order[start]] * (components + terms) + 2 * components * terms
+                groups.append(order[start : start + max(1, PRODUCT_VALUES[run.device.type] // values)])
+                start += len(groups[-1])
+            return groups
+
+        whole, sketch = products(range(len(store.lengths))), products(store.firsts)
+        self.count = -(-len(whole) // (PRODUCTS_PER_BATCH[run.device.type] * run.processes))
+        self.whole, self.sketch = whole[run.rank :: run.processes], sketch[run.rank :: run.processes]
 
     def __len__(self) -> int:
-        return len(self.batches)
+        return self.count
 
     def __getitem__(self, index: int) -> list[Product]:
-        return [self._pad(pieces) for pieces in self.batches[index]]
+        products = self.sketch if self.sketching() else self.whole
+        return [self._pad(pieces) for pieces in products[range(self.count)[index] :: self.count]]
 
     def _pad(self, pieces: list[int]) -> Product:
         points = collate([self.store.pieces[piece] for piece in pieces])["points"]
-        return Product(points.values, points.mask.float(), torch.tensor([self.store.owners[piece] for piece in pieces]))
+        weights = points.mask.float()
+        if self.sketching():
+            weights *= (torch.tensor([self.store.firsts[piece] for piece in pieces]) / points.lengths)[:, None]
+        return Product(points.values, weights, torch.tensor([self.store.owners[piece] for piece in pieces]))

@@ -23,7 +23,8 @@ from collannot_torch.training.duan import CROSS_FIT_FOLDS, states_of
 from collannot_torch.training.em import BACKGROUND_ITERATIONS, BACKGROUND_POINTS, States, fit_mixtures
 from collannot_torch.training.run import Run
 
-SONGS = 60
+SONGS = 120
+SEEDS = 3
 SETTINGS = GmmSettings()
 
 
@@ -42,40 +43,41 @@ def beats_by_state(songs: list[Tensor], states: States) -> Iterator[tuple[int, T
             yield state, torch.cat([songs[row] for row in rows])
 
 
-def fit_ours(songs: list[Tensor], states: States, fitted: list[Tensor]) -> None:
-    torch.manual_seed(0)
+def fit_ours(songs: list[Tensor], states: States, fits: list[Tensor]) -> None:
+    """Adds a fit with a new seed."""
+    torch.manual_seed(len(fits))
     folds = torch.arange(len(songs)) % CROSS_FIT_FOLDS
-    fitted[:] = fit_mixtures(songs, states, folds, SETTINGS, Run(device=torch.device("cpu"))).fitted()
+    fits.append(fit_mixtures(songs, states, folds, SETTINGS, Run(device=torch.device("cpu"))).fitted())
 
 
-def fit_peer(songs: list[Tensor], states: States, fitted: dict[int, GaussianMixture]) -> None:
-    """The same recipe in float32, which spares it a k-means for each mixture: all start from one of all music."""
-    sample = np.random.default_rng(0).permutation(torch.cat(songs).numpy())[:BACKGROUND_POINTS]
-    options = {"covariance_type": "diag", "reg_covar": 1e-4, "warm_start": True, "random_state": 0}
+def fit_peer(songs: list[Tensor], states: States, fits: list[dict[int, GaussianMixture]]) -> None:
+    """In float32, and spared a k-means for each mixture: like ours, all start from one of all music."""
+    sample = np.random.default_rng(len(fits)).permutation(torch.cat(songs).numpy())[:BACKGROUND_POINTS]
+    options = {"covariance_type": "diag", "reg_covar": 1e-4, "warm_start": True, "random_state": len(fits)}
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        background = GaussianMixture(SETTINGS.components, max_iter=BACKGROUND_ITERATIONS, **options).fit(sample)
-        for state, beats in beats_by_state(songs, states):
-            fitted[state] = deepcopy(background).set_params(max_iter=SETTINGS.iterations).fit(beats.numpy())
+        start = GaussianMixture(SETTINGS.components, max_iter=BACKGROUND_ITERATIONS, **options).fit(sample)
+        start.set_params(max_iter=SETTINGS.iterations)
+        fits.append({state: deepcopy(start).fit(beats.numpy()) for state, beats in beats_by_state(songs, states)})
 
 
 def run(bench: Bench) -> Iterator[Row]:
     songs, states = projected_beats(bench)
     ours: list[Tensor] = []
-    peers: dict[int, GaussianMixture] = {}
-    seconds = best_time(partial(fit_ours, songs, states, ours))
-    peer_seconds = best_time(partial(fit_peer, songs, states, peers), repeats=1)
+    peers: list[dict[int, GaussianMixture]] = []
+    seconds = best_time(partial(fit_ours, songs, states, ours), SEEDS)
+    peer_seconds = best_time(partial(fit_peer, songs, states, peers), SEEDS)
 
-    mixture, likelihoods, counts = Mixtures(), [], []
+    mixtures, likelihoods, counts = Mixtures(), [], []
     for state, beats in beats_by_state(songs, states):
-        mixture.coefficients = ours[state][None]
-        own = mixture(Steps(beats[None], torch.tensor([len(beats)]))).item()
-        likelihoods.append((own, peers[state].score(beats.numpy())))
+        mixtures.coefficients = torch.stack([fit[state] for fit in ours])
+        own = mixtures(Steps(beats[None], torch.tensor([len(beats)])))[0].tolist()
+        likelihoods.append((own, [fit[state].score(beats.numpy()) for fit in peers]))
         counts.append(len(beats))
-    own, peer = np.average(likelihoods, 0, counts)
+    own, peer = (f"{side.min():.2f} to {side.max():.2f}" for side in np.average(likelihoods, 0, counts))
     yield Row(
-        f"Fitting {len(peers)} GMMs on {sum(map(len, songs)):,} beats of {SONGS} CAL500 songs",
+        f"Fitting {len(counts)} GMMs on {sum(map(len, songs)):,} beats of {SONGS} CAL500 songs",
         "scikit-learn's GaussianMixture",
         seconds,
         peer_seconds,
-        f"log likelihood per beat: ours {own:.3f}, its {peer:.3f}",
+        f"log likelihood per beat over {SEEDS} seeds: ours {own}, its {peer}",
     )

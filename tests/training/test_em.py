@@ -47,6 +47,7 @@ def log_densities(coefficients, points):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_from_the_same_start_every_state_gets_scikit_learns_mixture(songs, ours, theirs, monkeypatch):
     monkeypatch.setattr(em, "PSEUDO_STEPS", 1e-9)
+    monkeypatch.setattr(em, "WHOLE_PASSES", 5)
     fitted = fit(songs, covariance=ours)
     means, squares = np.split((fitted.prior / em.PSEUDO_STEPS).numpy()[:, 1:], [DIMS], 1)
     if ours == "full":
@@ -60,6 +61,17 @@ def test_from_the_same_start_every_state_gets_scikit_learns_mixture(songs, ours,
         peer = GaussianMixture(2, covariance_type=theirs, tol=0, max_iter=5, reg_covar=VARIANCE_FLOOR, **start)
         expected = peer.fit(beats).score_samples(beats)
         np.testing.assert_allclose(log_densities(fitted.fitted(), beats)[:, state], expected, atol=2e-3)
+
+
+def test_sketching_the_early_iterations_costs_next_to_no_likelihood(songs, monkeypatch):
+    likelihoods = []
+    for whole_passes in (em.WHOLE_PASSES, 12):
+        monkeypatch.setattr(em, "WHOLE_PASSES", whole_passes)
+        torch.manual_seed(0)
+        fitted = fit(songs, iterations=12).fitted()
+        likelihoods.append([log_densities(fitted, beats_of(songs, state))[:, state].mean() for state in range(4)])
+    assert likelihoods[0] != likelihoods[1]
+    assert np.mean(likelihoods[0]) == pytest.approx(np.mean(likelihoods[1]), abs=0.03)
 
 
 def test_without_a_fold_a_single_gaussian_is_that_of_the_other_songs(songs, monkeypatch):
