@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, findfont, get_font
 from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
@@ -17,6 +18,7 @@ from collannot_torch.measures import Predicted, measure
 from collannot_torch.tagger import Tagger
 from collannot_torch.training.data import Corpus
 from collannot_torch.training.job import Fitted, Job
+from collannot_torch.vocabulary import Label
 
 SHOWN_SONGS = 2000
 SHOWN_LABELS = 80
@@ -35,13 +37,13 @@ def describe(writer: SummaryWriter, tagger: Tagger, job: Job, fitted: Fitted, va
 
     table = job.corpus.table
     common = np.sort(np.argsort(-table.present.sum(0), kind="stable")[:SHOWN_LABELS])
-    names = [table.vocabulary.names[label] for label in common]
+    labels = [table.vocabulary.labels[label] for label in common]
     information = normalised_mutual_information(table.present[:, common], table.known[:, common])
-    writer.add_figure("labels/NormMI", _matrix(information - np.diag(information.diagonal()), names), 0, close=False)
+    writer.add_figure("labels/NormMI", _matrix(information - np.diag(information.diagonal()), labels), 0, close=False)
     coupling = tagger.model(next(job.batches())).belief.coupling
     if coupling is not None:
         typical = coupling.reshape(-1, *coupling.shape[-2:]).mean(0).cpu().numpy()
-        writer.add_figure("labels/coupling", _matrix(typical[np.ix_(common, common)], names), 0, close=False)
+        writer.add_figure("labels/coupling", _matrix(typical[np.ix_(common, common)], labels), 0, close=False)
 
     _projector(writer, corpus.table, fitted.vectors[shown])
     if table.is_audio:
@@ -55,17 +57,27 @@ def _scores(writer: SummaryWriter, part: str, table: LabelTable, prediction: Pre
         writer.add_scalar(f"{part}/{name}", value, 0)
 
 
-def _matrix(values: np.ndarray, names: list[str]) -> Figure:
+def _matrix(values: np.ndarray, labels: list[Label]) -> Figure:
+    names = [_drawable(f"{category}.{label}"[:40]) for category, label in labels]
     side = 3 + 0.14 * len(names)
     figure = Figure(figsize=(side + 1, side), layout="constrained")
     axes = figure.subplots()
     extent = max(float(np.abs(values).max()), 1e-6)
     signed = values.min() < 0
     figure.colorbar(axes.imshow(values, "RdBu_r" if signed else "Reds", vmin=-extent * signed, vmax=extent), shrink=0.6)
-    drawable = [name[:40].encode("latin-1", "backslashreplace").decode("latin-1") for name in names]
-    axes.set_xticks(range(len(names)), drawable, rotation=90, fontsize=8, parse_math=False)
-    axes.set_yticks(range(len(names)), drawable, fontsize=8, parse_math=False)
+    for place in range(1, len(labels)):
+        if labels[place][0] != labels[place - 1][0]:
+            for line in (axes.axhline, axes.axvline):
+                line(place - 0.5, color="0.6", linewidth=0.6)
+    axes.set_xticks(range(len(names)), names, rotation=90, fontsize=8, parse_math=False)
+    axes.set_yticks(range(len(names)), names, fontsize=8, parse_math=False)
     return figure
+
+
+def _drawable(text: str) -> str:
+    """What the font lacks is spelled out by its code, which tells labels apart better than a row of boxes."""
+    font = get_font(findfont(FontProperties()))
+    return "".join(letter if font.get_char_index(ord(letter)) else ascii(letter)[1:-1] for letter in text)
 
 
 def _projector(writer: SummaryWriter, table: LabelTable, vectors: Tensor) -> None:
@@ -84,9 +96,10 @@ def _clips(writer: SummaryWriter, tagger: Tagger, corpus: Corpus) -> None:
         if not Path(table.songs[row]).is_file():  # Its features came from an .npz.
             continue
         tag = f"clips/{_one_line(_name(table, row))}"
-        waveform = read_waveform(table.songs[row], CLIP_SECONDS)
-        writer.add_audio(tag, waveform / max(1.0, float(np.abs(waveform).max())), 0, SAMPLE_RATE)
         true, said = _words(table, table.present[row]), _words(table, tagger.predict([corpus.songs[row]]).chosen[0])
+        caption = _one_line(f"{tag}, tagged {'; '.join(filter(None, said.values())) or '-'}")
+        waveform = read_waveform(table.songs[row], CLIP_SECONDS)
+        writer.add_audio(caption, waveform / max(1.0, float(np.abs(waveform).max())), 0, SAMPLE_RATE)
         lines = (
             _one_line(f"{category}: labelled {true[category] or '-'}; tagged {said[category] or '-'}")
             for category in true
