@@ -60,7 +60,7 @@ for (const song of songs) {
 }
 
 // "Strong" or "No" says little away from its category, unless a colour shows that.
-const VAGUE = /^(.{1,2}|yes|none|low|middle|medium|high|weak|strong|mixed|neutral)$/i;
+const VAGUE = /^(.{1,2}|yes|none|low|middle|medium|high|weak|strong|mixed)$/i;
 for (const label of labels) {
   const isVague = VAGUE.test(label.name) || labels.some((other) => other !== label && other.name === label.name);
   label.caption = isVague && label.category !== leading ? `${label.name} ${label.category.name}` : label.name;
