@@ -17,7 +17,10 @@ from collannot_torch.folders import cache_folder
 
 TOPICS = [module.name for module in pkgutil.iter_modules(benchmarks.__path__) if module.name != "timing"]
 CODECS = (".mp3", ".flac", ".m4a", ".ogg")
-SONGS = 8
+DEBIAN_MUSIC = "/usr/share/games/wesnoth/1.16/data/core/music"
+SONGS, CLIPS = 24, 8
+SMALLEST = 2_000_000
+"""Bytes. A smaller file is a jingle."""
 
 
 def encode(source: Path, target: Path, *options: str) -> Path:
@@ -31,11 +34,13 @@ def encode(source: Path, target: Path, *options: str) -> Path:
 
 
 def prepare(music: Path) -> tuple[list[Path], list[Path]]:
-    """Full songs in each codec in turn, and an mp3 clip of each. Kept in the cache for the next run."""
-    sources = sorted(path for path in music.iterdir() if path.suffix in CODECS)[:SONGS]
+    """Full songs in each codec in turn, and mp3 clips of the first few. Kept in the cache for the next run."""
+    sources = sorted(path for path in music.iterdir() if path.suffix in CODECS and path.stat().st_size > SMALLEST)
     folder = cache_folder() / "benchmark"
-    songs = [encode(path, folder / "songs" / (path.stem + codec)) for path, codec in zip(sources, cycle(CODECS))]
-    clips = [encode(path, folder / "clips" / f"{path.stem}.mp3", "-ss", "30", "-t", "30") for path in sources]
+    songs = [
+        encode(path, folder / "songs" / (path.stem + codec)) for path, codec in zip(sources[:SONGS], cycle(CODECS))
+    ]
+    clips = [encode(path, folder / "clips" / f"{path.stem}.mp3", "-ss", "30", "-t", "30") for path in sources[:CLIPS]]
     return songs, clips
 
 
@@ -43,7 +48,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("topics", nargs="*", help=f"any of {', '.join(TOPICS)}; all if none is named")
     parser.add_argument("--data", type=Path, default=os.environ.get("COLLANNOT_DATA"), help="the research data sets")
-    parser.add_argument("--music", type=Path, default="/usr/share/games/singularity/music", help="full-length songs")
+    parser.add_argument("--music", type=Path, default=DEBIAN_MUSIC, help="a folder of full-length songs")
     parser.add_argument("--cores", type=int, default=1)
     arguments = parser.parse_args()
 

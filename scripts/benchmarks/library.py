@@ -2,15 +2,13 @@
 
 import json
 import shutil
-import subprocess
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 import mutagen
 import numpy as np
 
-from benchmarks.timing import Bench, Row, best_time
+from benchmarks.timing import Bench, Row, best_time, python_time
 from collannot_torch import Library
 from collannot_torch.annotation import Annotation
 from collannot_torch.library.files import Stamp
@@ -27,10 +25,6 @@ first = vector(next(songs))
 print(*(song["path"] for song in heapq.nlargest(20, songs, key=lambda song: {key})), sep="\\n")
 """
 LOOK_AT_FILES = "import pathlib, sys; [path.stat() for path in pathlib.Path(sys.argv[1]).rglob('*.mp3')]"
-
-
-def python_time(*arguments: str | Path, repeats: int = 3) -> float:
-    return best_time(lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True), repeats)
 
 
 def fill(library: Library, folder: Path, lines: Path) -> None:

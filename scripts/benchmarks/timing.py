@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import time
 import venv
 from collections.abc import Callable
@@ -42,6 +43,10 @@ def best_time(work: Callable[[], object], repeats: int = 3) -> float:
         work()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def python_time(*arguments: str | Path, repeats: int = 3) -> float:
+    return best_time(lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True), repeats)
 
 
 def peer_python(name: str, *installs: list[str]) -> Path:

@@ -1,0 +1,60 @@
+"""Time and peak memory of whole commands at ten times the size: of a recording, and of a training set."""
+
+import csv
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.timing import Bench, Row
+from collannot_torch.labels import read_labels
+
+MINUTES = 6
+EMBEDDING = 400
+
+
+def cost(bench: Bench, *arguments: str | Path) -> tuple[float, float]:
+    """Seconds, and the megabytes of the largest process."""
+    environment = os.environ | {"COLLANNOT_CACHE_GB": "0", "COLLANNOT_INDEX": str(bench.scratch / "index.sqlite")}
+    command, start = [sys.executable, "-m", "collannot_torch", *arguments], time.perf_counter()
+    with subprocess.Popen(command, cwd=bench.scratch, env=environment, stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"{command} failed")
+    return time.perf_counter() - start, usage.ru_maxrss / 1024
+
+
+def compared(work: str, tenth: tuple[float, float], whole: tuple[float, float]) -> Row:
+    return Row(work, "a tenth of it", whole[0], tenth[0], f"peak {whole[1]:,.0f} MB, against {tenth[1]:,.0f} MB")
+
+
+def recording(bench: Bench, minutes: int) -> Path:
+    path = bench.scratch / f"{minutes}.mp3"
+    loop = ["-stream_loop", "-1", "-i", bench.clips[0], "-t", str(60 * minutes), "-c", "copy"]
+    subprocess.run(["ffmpeg", "-v", "error", *loop, path], check=True)
+    return path
+
+
+def training_set(bench: Bench, every: int) -> tuple[str | Path, ...]:
+    """Jamendo's real labels, with generated features in which each label shifts the song in its own direction."""
+    with (bench.data / "jamendo" / "labels.csv").open(newline="", encoding="utf-8") as file:
+        header, *rows = csv.reader(file)
+    labels, features = bench.scratch / f"{every}.csv", bench.scratch / f"{every}.npz"
+    with labels.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([header, *rows[::every]])
+    table, random = read_labels([labels]), np.random.default_rng(0)
+    shifts = 0.1 * random.standard_normal((len(table.vocabulary), EMBEDDING), np.float32)
+    vectors = table.present @ shifts + random.standard_normal((len(table), EMBEDDING), np.float32)
+    np.savez(features, **dict(zip(table.songs, vectors, strict=True)))
+    return labels, "--features", features, "-o", f"{every}.safetensors"
+
+
+def run(bench: Bench) -> Iterator[Row]:
+    costs = (cost(bench, "tag", recording(bench, minutes)) for minutes in (MINUTES, 10 * MINUTES))
+    yield compared(f"`tag`, one recording of {10 * MINUTES} minutes", *costs)
+    costs = (cost(bench, "train", *training_set(bench, every)) for every in (10, 1))
+    yield compared(f"`train`, all of `jamendo` with {EMBEDDING} generated features", *costs)
