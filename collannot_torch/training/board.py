@@ -1,6 +1,7 @@
 """What TensorBoard shows of a finished run: scores, label matrices, a map of the songs, and clips with their tags."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +32,7 @@ def describe(writer: SummaryWriter, tagger: Tagger, job: Job, fitted: Fitted, va
     corpus = job.corpus.subset(job.watched[shown].cpu().numpy())
     probabilities = fitted.probabilities[shown]
     chosen = tagger.decision.for_expected_f(probabilities)
-    _scores(writer, "inner splits", corpus.table, Prediction(probabilities, chosen))
+    _scores(writer, "train", corpus.table, Prediction(probabilities, chosen))
     if valid is not None:
         _scores(writer, "valid", valid.table, tagger.predict(valid.songs))
 
@@ -53,8 +54,10 @@ def describe(writer: SummaryWriter, tagger: Tagger, job: Job, fitted: Fitted, va
 def _scores(writer: SummaryWriter, part: str, table: LabelTable, prediction: Prediction) -> None:
     measures = measure(table, Predicted(*(part.cpu().numpy() for part in prediction)))
     overall = {"F": measures.f, "macro F": measures.macro_f, "AUC": measures.auc}
-    for name, value in (overall | {f"F of {name}": own.f for name, own in measures.by_category.items()}).items():
+    scores = overall | {f"F of {name}": own.f for name, own in measures.by_category.items()}
+    for name, value in scores.items():
         writer.add_scalar(f"{part}/{name}", value, 0)
+    writer.add_text(f"scores/{part}", _verbatim(f"{name}: {value:.1f}" for name, value in scores.items()), 0)
 
 
 def _matrix(values: np.ndarray, labels: list[Label]) -> Figure:
@@ -100,11 +103,8 @@ def _clips(writer: SummaryWriter, tagger: Tagger, corpus: Corpus) -> None:
         caption = _one_line(f"{tag}, tagged {'; '.join(filter(None, said.values())) or '-'}")
         waveform = read_waveform(table.songs[row], CLIP_SECONDS)
         writer.add_audio(caption, waveform / max(1.0, float(np.abs(waveform).max())), 0, SAMPLE_RATE)
-        lines = (
-            _one_line(f"{category}: labelled {true[category] or '-'}; tagged {said[category] or '-'}")
-            for category in true
-        )
-        writer.add_text(tag, "\n".join(f"    {line}" for line in lines), 0)  # Indented, it is not read as Markdown.
+        lines = (f"{category}: labelled {true[category] or '-'}; tagged {said[category] or '-'}" for category in true)
+        writer.add_text(tag, _verbatim(lines), 0)
 
 
 def _words(table: LabelTable, has: np.ndarray | Tensor) -> dict[str, str]:
@@ -117,6 +117,11 @@ def _words(table: LabelTable, has: np.ndarray | Tensor) -> dict[str, str]:
 
 def _name(table: LabelTable, row: int) -> str:
     return Path(table.songs[row]).name if table.is_audio else table.songs[row]
+
+
+def _verbatim(lines: Iterable[str]) -> str:
+    """Indented, text is not read as Markdown."""
+    return "\n".join(f"    {_one_line(line)}" for line in lines)
 
 
 def _one_line(text: str) -> str:

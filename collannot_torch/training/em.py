@@ -1,7 +1,7 @@
 """Expectation maximisation for all states' mixtures at once, streaming over songs."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from pytorch_lightning import LightningModule
@@ -112,7 +112,8 @@ class ExpectationMaximisation(LightningModule):
         self.coefficients = maximise(self.sums.sum(0) + self.prior, self.dims)
         likelihood = self.trainer.strategy.reduce(self.likelihood, reduce_op="sum") / self.sums[:, :-1, :, 0].sum()
         if self.logger is not None:
-            self.logger.log_metrics({"em/log likelihood per step": likelihood}, self.current_epoch)
+            metrics: dict[str, Any] = {"em/log likelihood per step": likelihood}  # A float would wait for the GPU.
+            self.logger.log_metrics(metrics, self.current_epoch)
 
     def configure_optimizers(self) -> None:
         return None

@@ -106,7 +106,7 @@ class _Progress(Callback):
         self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Any, index: int
     ) -> None:
         self.bar.update(self.task, completed=trainer.current_epoch * trainer.num_training_batches + index + 1)
-        if trainer.logger is not None and trainer.callback_metrics:
+        if isinstance(trainer.logger, _Logger) and trainer.callback_metrics:
             trainer.logger.log_metrics(trainer.callback_metrics, trainer.global_step)
 
 

@@ -19,7 +19,7 @@ def test_the_log_has_scores_matrices_a_map_and_clips_whatever_the_labels_are_cal
 
     (folder,) = (tmp_path / "runs").iterdir()
     events, valid = EventAccumulator(str(folder)).Reload(), corpus.subset(range(12, 18))
-    assert {"inner splits/F of genre", "valid/F of mood"} <= set(events.Tags()["scalars"])
+    assert {"train/F of genre", "valid/F of mood"} <= set(events.Tags()["scalars"])
     expected = 100 * mean_auc(valid.table, tagger.predict(valid.songs).scores)
     assert events.Scalars("valid/AUC")[0].value == pytest.approx(expected, abs=0.01)
     assert events.Tags()["images"] == ["labels/NormMI", "labels/coupling"]
