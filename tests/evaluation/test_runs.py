@@ -91,8 +91,8 @@ def test_a_model_is_scored_on_the_labels_that_it_shares_with_the_table(rows, wri
     model = trained(rows)
     other = [{"id": row["id"], "Genre": row["genre"].upper(), "tags": "calm;loud"} for row in rows]
     evaluation = evaluate(write(other), models=[model], features=features)
-    assert evaluation.table.vocabulary.names == ("genre.JAZZ", "genre.ROCK", "tags.calm")
-    assert evaluation.measures[str(model)].by_category["genre"].f > 90
+    assert evaluation.table.vocabulary.names == ("Genre.JAZZ", "Genre.ROCK", "tags.calm")
+    assert evaluation.measures[str(model)].by_category["Genre"].f > 90
     assert "not scored: tags.loud" in capsys.readouterr().err
     with pytest.raises(CollannotError, match="knows none of the labels"):
         evaluate(write([{"id": "song1", "style": "dub"}]), models=[model], features=features)
