@@ -98,11 +98,11 @@ class Minibatches(Sequence[tuple[Tensor, Tensor, Tensor]]):
 
     def __init__(self, job: Job, module: LightningModule) -> None:
         self.job, self.module = job, module
-        self.count = -(-len(job.present) // job.config.crf.batch_size)
+        self.batches = -(-len(job.present) // job.config.crf.batch_size)
         self.epoch = -1
 
     def __len__(self) -> int:
-        return self.count
+        return self.batches
 
     def __getitem__(self, index: int) -> tuple[Tensor, Tensor, Tensor]:  # type: ignore[override]
         config, run, songs = self.job.config, self.job.run, len(self.job.present)
@@ -113,7 +113,7 @@ class Minibatches(Sequence[tuple[Tensor, Tensor, Tensor]]):
             draws = torch.rand(songs, 1 + len(self.job.vocabulary.categories), generator=generator)
             # Each song has its own share, and a third of them none, as when tagging without known labels.
             self.revealed = draws[:, 1:] < 3 * config.crf.reveal * (1.5 * draws[:, :1] - 0.5)
-        batch = self.order[index :: self.count]
+        batch = self.order[index :: self.batches]
         places = torch.arange(run.rank, len(batch) + -len(batch) % run.processes, run.processes)
         rows = batch[places % len(batch)]
         return rows, (places < len(batch)) * (run.processes / len(batch)), self.revealed[rows]

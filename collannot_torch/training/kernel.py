@@ -1,5 +1,7 @@
 """Train the model of `fast` and `default`."""
 
+from typing import cast
+
 import torch
 
 from collannot_torch.models.kernel import KernelCrf
@@ -13,7 +15,7 @@ from collannot_torch.training.ridge import fit_ridge
 def fit_kernel_crf(model: KernelCrf, job: Job) -> Fitted:
     """The CRF learns from held-out ridge scores, so its probabilities are calibrated for artists that it never saw."""
     for summary, name in zip(model.summaries, job.layout, strict=True):
-        _fit_summary(summary, name, job)
+        _fit_summary(cast(Summary, summary), name, job)
     widths = [block.shape[1] for block in model.blocks(next(job.batches()))]
     songs, done = torch.empty(len(job.present), sum(widths), device=job.run.device), 0
     for streams in job.batches():

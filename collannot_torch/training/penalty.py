@@ -45,6 +45,7 @@ def _regress(vectors: Tensor, present: Tensor, used: Tensor, base_rates: Tensor,
         return (rotated @ weight.flatten(1)).unflatten(1, bias.shape).addcmul_(own, gain).add_(bias)
 
     bias = base_rates.logit().expand(len(penalties), -1)
+    ahead: tuple[Tensor, ...]
     ahead = current = (bias, torch.zeros_like(bias), torch.zeros_like(weight_curvature))
     for step in range(STEPS):
         bias, gain, weight = ahead
