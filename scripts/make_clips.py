@@ -118,30 +118,31 @@ def club() -> np.ndarray:
     return track.in_room(0.15, 0.2)
 
 
-def garage() -> np.ndarray:
-    """Fast rock in E: power chords on two overdriven guitars, with bass and drums."""
-    rhythm, guitars = Track(152, 32), [Track(152, 32), Track(152, 32)]
-    riff = [(40, 1), (40, 0.5), (40, 0.5), (43, 1), (45, 1), (40, 0.5), (40, 0.5), (40, 0.5), (47, 1), (45, 0.5)]
-    riff += [(43, 1), (48, 1.5), (48, 0.5), (48, 1), (48, 1), (50, 1.5), (50, 0.5), (47, 1), (43, 1)]
-    beat = 0.0
-    for root, length in riff * 2:
-        seconds = length * rhythm.beat
-        rhythm.play(beat, 1.1 * gated(string(root - 12, seconds, ring=1, brightness=700)), 0.01)
-        for guitar in guitars:
-            for interval in (0, 7, 12):
-                note = root + interval + random.normal(0, 0.06)
-                guitar.play(beat, gated(string(note, seconds + 0.02, ring=2 * length, brightness=3000)), 0.015)
-        beat += length
-    for eighth in range(64):
-        crash = eighth % 16 == 0
-        rhythm.play(eighth / 2, hiss(1.5, 3500, 11_000, 0.5 if crash else 0.13) * random.uniform(0.07, 0.11), 0.01)
-        if eighth % 8 in (0, 4, 5):
-            rhythm.play(eighth / 2, 0.7 * drum(58, 70, 0.05) + 0.1 * hiss(0.45, 1000, 4000, 0.008), 0.01)
-        if eighth % 4 == 2 or eighth % 32 > 28:
-            rhythm.play(eighth / 2, 0.5 * drum(185, 50, 0.05) + 0.3 * hiss(0.45, 400, 6000, 0.08), 0.01)
-    for guitar in guitars:
-        rhythm.play(0, 0.24 * band(np.tanh(45 * band(guitar.sound, 400, 6000)), 110, 4200))
-    return rhythm.in_room(0.1, 0.3)
+def trio() -> np.ndarray:
+    """Swing in B flat: a piano line and short chords over a walking bass and a ride cymbal."""
+    track = Track(168, 40)
+    bars = [
+        ((36, 38, 39, 40), (51, 55, 58, 62), (67, 70, 74, 72, 70, 67, 63, 62)),
+        ((41, 45, 36, 35), (51, 55, 57, 62), (60, 63, 67, 66, 69, 73, 75, 74)),
+        ((34, 38, 41, 42), (50, 53, 57, 60), (77, 74, 70, 69, 72, 0, 0, 70)),
+        ((43, 41, 38, 37), (53, 56, 59, 63), (71, 74, 77, 80, 79, 75, 0, 0)),
+    ]
+    for bar in range(10):
+        walk, chord, line = bars[bar % 4]
+        for beat, note in enumerate(walk, 4 * bar):
+            pluck = string(note, track.beat, ring=0.5, brightness=350) + 0.05 * hiss(track.beat, 80, 900, 0.015)
+            track.play(beat, 2.6 * gated(pluck, 0.01, 0.05), 0.015)
+            for stroke in (0, 0.67)[: 1 + beat % 2]:
+                track.play(beat + stroke, hiss(1.2, 4000, 11_000, 0.25) * random.uniform(0.03, 0.06), 0.015)
+            if random.random() < 0.3:
+                track.play(beat + 0.67, 0.1 * drum(200, 40, 0.04) + 0.04 * hiss(0.45, 500, 6000, 0.07), 0.015)
+        for stab in random.choice([0, 0.67, 1.67, 2.67], 2, replace=False):
+            for note in chord:
+                track.play(4 * bar + stab, piano(note, 0.35, random.uniform(0.45, 0.6)), 0.02)
+        for step, note in enumerate(line[::-1] if 4 <= bar < 8 else line):
+            if note:
+                track.play(4 * bar + step // 2 + step % 2 * 0.64, piano(note, 0.3, random.uniform(0.7, 1.1)), 0.025)
+    return track.in_room(0.13, 0.3)
 
 
 def write_opus(path: Path, sound: np.ndarray) -> None:
@@ -154,7 +155,7 @@ def write_opus(path: Path, sound: np.ndarray) -> None:
 
 
 def main() -> None:
-    pieces: list[Callable[[], np.ndarray]] = [club, garage, nocturne]
+    pieces: list[Callable[[], np.ndarray]] = [club, nocturne, trio]
     for piece in pieces:
         write_opus(PACKAGE / "clips" / f"{piece.__name__}.opus", piece())
 
