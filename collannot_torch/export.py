@@ -55,8 +55,8 @@ def write_program(path: Path, header: Header, model: nn.Module, decision: Decisi
     }
     shapes = {name: ({0: batch, 1: Dim.DYNAMIC}, {0: batch}) for name in example}
     scores = deepcopy(_Scores(model, decision)).cpu().eval().requires_grad_(False)
-    for buffer in scores.buffers():
-        buffer.data = buffer.contiguous()  # Torch warns when it saves any other.
+    for tensor in (*scores.parameters(), *scores.buffers()):
+        tensor.data = tensor.clone(memory_format=torch.contiguous_format)  # Torch warns when it saves a view.
     with _InOnePiece():
         program = torch.export.export(scores, (example,), dynamic_shapes=(shapes,))
     # With its example, the program would refuse a batch of one and a single step, though it computes them rightly.
