@@ -101,18 +101,18 @@ def nocturne() -> np.ndarray:
 
 
 def club() -> np.ndarray:
-    """House in F major: a kick on every beat, a bass between them, and an arpeggio whose filter opens."""
+    """Techno in F minor: a kick on every beat, a bass between them, and an arpeggio whose filter opens."""
     track = Track(128, 32)
-    chords = [(53, 57, 60), (53, 57, 60), (46, 50, 53), (48, 52, 55)]
+    chords = [(53, 56, 60), (53, 56, 60), (53, 56, 61), (51, 55, 58)]
     for beat in range(32):
         chord = chords[beat // 4 % 4]
         track.play(beat, 1.3 * drum(48, 150, 0.13))
-        track.play(beat + 0.5, 0.6 * saw(chord[0] - 12, 0.2, 600) + 0.13 * hiss(0.2, 6000, 12_000, 0.05))
+        track.play(beat + 0.5, 0.9 * saw(41, 0.2, 400) + 0.2 * hiss(0.2, 5000, 12_000, 0.05))
         if beat % 2:
             track.play(beat, 0.25 * hiss(0.25, 900, 4000, 0.04))
         for step in range(4):
             note = chord[(4 * beat + step) % 3] + 12 * (1 + (step == 3))
-            track.play(beat + step / 4, 0.22 * saw(note, 0.1, 900 + 130 * beat) + 0.04 * hiss(0.1, 7000, 14_000, 0.012))
+            track.play(beat + step / 4, 0.13 * saw(note, 0.1, 900 + 130 * beat) + 0.08 * hiss(0.1, 7000, 14_000, 0.012))
         if beat % 4 == 0:
             track.play(beat, 0.07 * gated(np.sum([saw(note + 12, 1.9, 2200) for note in chord], 0), 0.3, 0.3))
     return track.in_room(0.15, 0.2)

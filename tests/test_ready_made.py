@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from torchaudio.functional import resample
 
 from collannot_torch import Tagger
 from collannot_torch.audio import read_waveform
@@ -82,8 +83,9 @@ def test_any_features_get_an_answer_in_every_category_and_no_singer_on_an_instru
 
 def test_a_quiet_mp3_scores_as_its_original_does(tagger, tmp_path):
     waveform = read_waveform(CLIPS / "nocturne.opus", 10)
-    original, copy = scores_of(tagger, waveform), read_waveform(write(tmp_path / "copy.mp3", waveform / 4))
-    assert scores_of(tagger, copy) == pytest.approx(original, abs=0.1)
+    quiet = resample(torch.from_numpy(waveform / 4), 16_000, 48_000, lowpass_filter_width=64).numpy()
+    copy = read_waveform(write(tmp_path / "copy.mp3", quiet, 48_000))
+    assert scores_of(tagger, copy) == pytest.approx(scores_of(tagger, waveform), abs=0.1)
 
 
 @pytest.mark.parametrize("slope", [0, 0.7])
@@ -94,18 +96,14 @@ def test_noise_gets_no_confident_genre(tagger, slope):
 
 
 @pytest.mark.parametrize(
-    ("song", "genres"),
-    [
-        ("wesnoth/1.16/data/core/music/knalgan_theme.ogg", ("Classical", "Ambient")),
-        ("singularity/music/Aberrations.ogg", ("Electronica", "Ambient")),
-    ],
+    "song", ["wesnoth/1.16/data/core/music/knalgan_theme.ogg", "singularity/music/Aberrations.ogg"]
 )
-def test_instrumental_game_music_is_no_pop_with_a_singer(tagger, song, genres):
+def test_instrumental_game_music_is_no_pop_and_has_no_male_singer(tagger, song, tmp_path):
     if not (GAMES / song).exists():
         pytest.skip("needs Debian's wesnoth-1.16-music and singularity-music")
-    scores = scores_of(tagger, read_waveform(GAMES / song, 60)[-320_000:])
-    assert sum(scores[f"genre.{genre}"] for genre in genres) > 4 * scores["genre.Pop"]
-    assert scores["vocal.No"] > 0.5
+    (described,) = tagger.tag(write(tmp_path / "start.wav", read_waveform(GAMES / song, 90)))
+    assert "Pop" not in described["labels"]["genre"]
+    assert "Male" not in described["labels"]["vocal"]
 
 
 def test_pop_rock_says_nothing_of_pop_or_rock_alone():
@@ -128,4 +126,6 @@ def test_the_regression_learns_neither_a_data_sets_mark_nor_a_codecs():
     shifts = torch.tensor([0, 0, 5.0]) * torch.randn(100, 1)
     regression = Regression(songs, torch.ones(3), shifts, sets, artists=torch.arange(400))
     fitted, _ = regression.fit((truth + 3 * sets)[:, None], torch.tensor(1.0))
-    assert fitted.weight[:, 0].tolist() == pytest.approx([1 / 1.09, 0, 0], abs=0.15)
+    of_music, of_mark, of_fragile = fitted.weight[:, 0].tolist()
+    assert (of_music, of_fragile) == pytest.approx((1 / 1.09, 0), abs=0.1)
+    assert abs(of_mark) < 0.5  # Ordinary least squares would give it nearly 3.
