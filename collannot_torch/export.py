@@ -17,8 +17,6 @@ from collannot_torch.model_files import Header
 from collannot_torch.streams import Steps
 
 DESCRIPTION = "collannot.json"
-ONE_SONG_A_CALL = ("knn", "end-to-end")
-"""These models count the batch's songs in Python, which a trace cannot follow."""
 
 
 class _Scores(nn.Module):
@@ -48,12 +46,11 @@ def _splits_a_dynamic_axis(tensor: Tensor, split_size: Any, dim: int = 0) -> boo
 
 def write_program(path: Path, header: Header, model: nn.Module, decision: Decision) -> None:
     """For the CPU, for any number of songs and of steps. `DESCRIPTION` lists the streams and the labels."""
-    songs, batch = (1, Dim.STATIC) if header.config.model in ONE_SONG_A_CALL else (2, Dim.DYNAMIC)
     example = {
-        name: (torch.zeros(songs, 3 + place, shape.dims), torch.ones(songs, dtype=torch.long))
+        name: (torch.zeros(2, 3 + place, shape.dims), torch.ones(2, dtype=torch.long))
         for place, (name, shape) in enumerate(header.layout.items())
     }
-    shapes = {name: ({0: batch, 1: Dim.DYNAMIC}, {0: batch}) for name in example}
+    shapes = {name: ({0: Dim.DYNAMIC, 1: Dim.DYNAMIC}, {0: Dim.DYNAMIC}) for name in example}
     scores = deepcopy(_Scores(model, decision)).cpu().eval().requires_grad_(False)
     for tensor in (*scores.parameters(), *scores.buffers()):
         tensor.data = tensor.clone(memory_format=torch.contiguous_format)  # Torch warns when it saves a view.

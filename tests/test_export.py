@@ -6,7 +6,6 @@ import sys
 import torch
 
 from collannot_torch import Tagger
-from collannot_torch.export import ONE_SONG_A_CALL
 from collannot_torch.extraction import FeatureFile
 from collannot_torch.streams import collate
 from tests.material import GOLDEN, KINDS
@@ -34,7 +33,7 @@ def test_every_kind_of_model_scores_alike_with_torch_alone_at_any_batch_and_leng
     batches = {}
     for kind, tagger in taggers.items():
         tagger.export(tmp_path / f"{kind}.pt2")
-        groups = [[one_step], [long], [songs[2]]] + [[*songs, long]] * (kind not in ONE_SONG_A_CALL)
+        groups = [[one_step], [long], [*songs, long]]
         batches[kind] = [collate([{n: song[n] for n in tagger.header.layout} for song in group]) for group in groups]
     plain = {kind: [{n: tuple(steps) for n, steps in batch.items()} for batch in own] for kind, own in batches.items()}
     torch.save(plain, tmp_path / "batches.pt")

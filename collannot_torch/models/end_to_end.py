@@ -54,7 +54,7 @@ class AttentiveHead(nn.Module):
     def forward(self, steps: Steps) -> Tensor:
         salience = (self.standardise(steps.values) @ self.attention).masked_fill(~steps.mask[..., None], -torch.inf)
         by_category = self.standardise(salience.softmax(1).mT @ steps.values) @ self.weight
-        return by_category.gather(1, self.categories.expand(len(by_category), 1, -1))[:, 0] + self.bias
+        return by_category.gather(1, self.categories.expand(by_category.shape[0], 1, -1))[:, 0] + self.bias
 
 
 class EndToEnd(nn.Module):

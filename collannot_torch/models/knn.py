@@ -92,10 +92,10 @@ class WeightedVote(nn.Module):
     def _distances(self, places: Places) -> Iterator[tuple[slice, Tensor]]:
         """A few of the songs at a time, and how far they are from all training songs."""
         size = max(1, PAIRS_AT_ONCE // len(self.known))
-        for start in range(0, len(places["pca"]), size):
-            batch = slice(start, start + size)
-            first, *others = (DISTANCES[part](place[batch], self.get_buffer(part)) for part, place in places.items())
+        for number, pieces in enumerate(zip(*(place.split(size) for place in places.values()), strict=True)):
+            parts = zip(places, pieces, strict=True)
+            first, *others = (DISTANCES[part](piece, self.get_buffer(part)) for part, piece in parts)
             total = first.mul_(self.weights[0])
             for distance, weight in zip(others, self.weights[1:], strict=True):
                 total.addcmul_(distance, weight)
-            yield batch, total
+            yield slice(number * size, (number + 1) * size), total
