@@ -13,7 +13,7 @@ from collannot_torch.folders import config_folder
 from collannot_torch.schema import Between, build
 
 Share = Annotated[float, Between(0.001, 1)]
-Statistic = Literal["mean", "spread", "quantiles", "change", "repetition", "covariance"]
+Statistic = Literal["mean", "change", "repetition", "covariance"]
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,8 @@ class CrfSettings:
     """Rounded up to whole epochs, of which there are at least three."""
     batch_size: Annotated[int, Between(1, 1_000_000)] = 512
     learning_rate: Annotated[float, Between(1e-6, 10)] = 0.08
+    edge_penalty: Annotated[float, Between(0, 1e6)] = 3.0
+    """On the couplings' sum of squares."""
     reveal: Annotated[float, Between(0, 0.9)] = 0.0
     """The share of categories given away in training, from which couplings learn to use known labels."""
 
@@ -50,7 +52,7 @@ class KnnSettings:
 
 @dataclass(frozen=True)
 class KernelSettings:
-    statistics: tuple[Statistic, ...] = ("mean", "spread", "quantiles", "change", "repetition", "covariance")
+    statistics: tuple[Statistic, ...] = ("mean", "change", "repetition", "covariance")
     """How a stream is summed up. One with few steps or many dimensions gets only its mean."""
     landmarks: Annotated[int, Between(1, 20_000)] = 2400
     """The most training songs that the model keeps to compare new songs with."""

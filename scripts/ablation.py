@@ -15,6 +15,8 @@ from collannot_torch.evaluation import evaluate
 MSD, MTT = ([f"{network}_embedding", f"{network}_tags"] for network in ("msd", "mtt"))
 TEXTURE = [f"texture_{name}" for name in ("dependencies", "harmony", "intervals", "levels", "partials", "rhythm")]
 PAPERS = ["beats", "descriptors", "mfcc_gaussian"]
+IGNORED = {"emotify": ["tags"]}
+"""They describe other excerpts, and the MTT network was trained on them."""
 MEASURES = {"f": "F", "macro_f": "Macro F", "auc": "AUC"}
 
 
@@ -40,13 +42,13 @@ CHANGES = {
     "emotify": {"No MTT network": streams(MSD + TEXTURE), "No texture": streams(MSD + MTT)},
     "cal500": {
         "Mean alone": "kernel.statistics=mean",
-        "No spread or quantiles": statistics("spread", "quantiles"),
         "No change or repetition": statistics("change", "repetition"),
         "No covariance": statistics("covariance"),
         "Linear kernel": "kernel.linear=true",
         "No couplings": "collective=false",
         "MAP in place of expected F": "decision=map",
     },
+    "majorminer": {"Linear kernel": "kernel.linear=true", "No couplings": "collective=false"},
 }
 
 
@@ -74,7 +76,8 @@ def print_table(data_set: Path, features: Path, scratch: Path) -> None:
         write_config(scratch / f"{number}.yaml", *usual, override): name
         for number, (name, override) in enumerate(CHANGES[data_set.name].items())
     }
-    evaluation = evaluate(data_set / "labels.csv", configs=[default, *changes], features=features)
+    ignored = IGNORED.get(data_set.name, [])
+    evaluation = evaluate(data_set / "labels.csv", configs=[default, *changes], features=features, ignore=ignored)
     figures = (f"{getattr(evaluation.measures[default], measure):.1f}" for measure in MEASURES)
     print(f"\n| `{data_set.name}` | {' | '.join(MEASURES.values())} |\n|---|--:|--:|--:|")
     print(f"| `default` | {' | '.join(figures)} |")

@@ -14,7 +14,6 @@ FEWEST_STEPS = 24
 MOST_DIMS = 128
 """A shorter stream gets only its mean, and so does a wider one, such as an embedding."""
 
-QUANTILES = (0.1, 0.5, 0.9)
 LAGS = (1, 2, 4, 8)
 COVARIANCE_DIMS = 42
 FLOOR = 0.05
@@ -23,17 +22,6 @@ FLOOR = 0.05
 
 def mean(steps: Steps) -> Tensor:
     return steps.mean()
-
-
-def spread(steps: Steps) -> Tensor:
-    """The log standard deviation."""
-    return (_mean_of(_centred(steps).square(), steps) + FLOOR**2).log() / 2
-
-
-def quantiles(steps: Steps) -> Tensor:
-    ordered = steps.values.masked_fill(~steps.mask[..., None], torch.inf).sort(1).values
-    ranks = torch.stack([(share * (steps.lengths - 1)).round().long() for share in QUANTILES], 1)
-    return ordered.gather(1, ranks[..., None].expand(-1, -1, ordered.shape[2])).flatten(1)
 
 
 def change(steps: Steps) -> Tensor:
@@ -70,7 +58,7 @@ def _later(values: Tensor, steps: Steps, lag: int) -> Tensor:
     return values.gather(1, places[..., None].expand_as(values))
 
 
-_STATISTICS = {function.__name__: function for function in (mean, spread, quantiles, change, repetition, covariance)}
+_STATISTICS = {function.__name__: function for function in (mean, change, repetition, covariance)}
 
 
 class Summary(nn.Module):

@@ -16,9 +16,6 @@ from collannot_torch.training.job import Job
 from collannot_torch.training.moments import Moments
 from collannot_torch.training.penalty import GAIN_PENALTY, choose_penalty
 
-EDGE_PENALTY = 3.0
-"""Like every penalty here, it multiplies a sum of squares that is added to the loss summed over songs and labels."""
-
 FEWEST_EPOCHS = 3
 
 
@@ -73,7 +70,8 @@ class CrfTraining(LightningModule):
         losses = binary_cross_entropy_with_logits(log_odds, present.float(), reduction="none") * (known & ~given)
         loss = losses.sum(1) @ weights
         self.log("crf/loss per label", loss / len(self.bias), sync_dist=True, batch_size=len(rows))
-        squares = GAIN_PENALTY * self.gain.square().sum() + EDGE_PENALTY * self.edge_bias.square().sum()
+        # Each penalty multiplies a sum of squares that is added to the loss summed over songs and labels.
+        squares = GAIN_PENALTY * self.gain.square().sum() + self.settings.edge_penalty * self.edge_bias.square().sum()
         squares = squares + (self.penalty or 0) * (self.weight.square().sum() + 4 * self.edge_weight.square().sum())
         return loss + squares / len(self.vectors)
 
@@ -119,17 +117,18 @@ class Minibatches(Sequence[tuple[Tensor, Tensor, Tensor]]):
         return rows, (places < len(batch)) * (run.processes / len(batch)), self.revealed[rows]
 
 
-def fit_readout(readout: Readout, vectors: Tensor, job: Job, *, shared: bool = True) -> Tensor:
+def fit_readout(readout: Readout, vectors: Tensor, job: Job, *, shared: bool = True, restraint: float = 1.0) -> Tensor:
     """Fit `readout` on `(songs, dims)` and return the watched songs' probabilities.
 
-    The vectors start with a score per label. With `shared`, every label also hears the whole vector.
+    The vectors start with a score per label. With `shared`, every label also hears the whole vector, under
+    `restraint` times the penalty that inner splits choose.
     """
     moments = Moments([vectors])
     spread, others = moments.deviation.clone(), slice(len(job.vocabulary), None)
     spread[others] = spread[others].square().mean().sqrt()  # Whitening principal components would amplify noise.
     scale = moments.inverse(spread)
     standardised = (vectors - moments.mean) * scale
-    module = CrfTraining(standardised, job, choose_penalty(standardised, job) if shared else None)
+    module = CrfTraining(standardised, job, restraint * choose_penalty(standardised, job) if shared else None)
     batches = Minibatches(job, module)
     with torch.enable_grad():
         epochs = max(FEWEST_EPOCHS, -(-job.config.crf.steps // len(batches)))

@@ -11,6 +11,9 @@ from collannot_torch.training.job import Fitted, Job
 from collannot_torch.training.moments import Moments, fit_standardise
 from collannot_torch.training.ridge import fit_ridge
 
+RESTRAINT = 3.0
+"""The penalty search knows no couplings, and those take over much of what labels learn from each other's scores."""
+
 
 def fit_kernel_crf(model: KernelCrf, job: Job) -> Fitted:
     """The CRF learns from held-out ridge scores, so its probabilities are calibrated for artists that it never saw."""
@@ -23,7 +26,8 @@ def fit_kernel_crf(model: KernelCrf, job: Job) -> Fitted:
         songs[done : done + len(batch)] = batch
         done += len(batch)
     held_out = fit_ridge(model.ridge, songs, widths, job)
-    return Fitted(fit_readout(model.readout, held_out, job), held_out[job.watched])
+    probabilities = fit_readout(model.readout, held_out, job, restraint=RESTRAINT if len(job.edges) else 1.0)
+    return Fitted(probabilities, held_out[job.watched])
 
 
 def _fit_summary(summary: Summary, name: str, job: Job) -> None:

@@ -55,7 +55,7 @@ def train(corpus: Corpus, config: Config, *, run_folder: str | Path | None = Non
         if config.decision == "expected-f":
             header = replace(header, conflicts=find_conflicts(job))
         tagger = Tagger(header, model).to(run.device).eval()
-        fit_decision(tagger.decision, fitted.probabilities, job)
+        fit_decision(tagger.decision, fitted.probabilities, job.known[job.watched], job.base_rates)
         if run.logger is not None and run.rank == 0:
             describe(run.logger.experiment, tagger, job, fitted, valid)
     run.finish()

@@ -7,7 +7,7 @@ from collannot_torch.model_files import StreamShape
 from collannot_torch.models import summary
 from collannot_torch.streams import collate
 
-STATISTICS = ("mean", "spread", "quantiles", "change", "repetition", "covariance")
+STATISTICS = ("mean", "change", "repetition", "covariance")
 
 
 def by_numpy(name, song):
@@ -17,8 +17,6 @@ def by_numpy(name, song):
         return logm(np.cov(song.T, bias=True) + summary.FLOOR * np.eye(3))[np.triu_indices(3)]
     return {
         "mean": song.mean(0),
-        "spread": np.log(np.sqrt(variance)),
-        "quantiles": np.quantile(song, summary.QUANTILES, axis=0, method="nearest").ravel(),
         "change": np.log(abs(song - np.roll(song, -1, 0)).mean(0) + summary.FLOOR),
         "repetition": np.ravel([(centred * np.roll(centred, -lag, 0)).mean(0) / variance for lag in summary.LAGS]),
     }[name]

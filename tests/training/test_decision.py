@@ -1,19 +1,36 @@
-from types import SimpleNamespace
-
 import torch
 
+from collannot_torch import Category, Vocabulary
+from collannot_torch.config import load_config
+from collannot_torch.decision import Decision
+from collannot_torch.model_files import Header
 from collannot_torch.training import decision
 
 
-def test_no_other_threshold_has_a_better_expected_f(monkeypatch):
-    monkeypatch.setattr(decision, "MACRO_WEIGHT", 0.0)
+def fitted(probabilities, fewest, most):
+    vocabulary = Vocabulary((Category("tags", tuple("abcdef"), fewest, most),))
+    rule = Decision(Header(load_config("fast"), vocabulary, {}, reads_audio=False))
+    decision.fit_decision(rule, probabilities, torch.ones_like(probabilities).bool(), probabilities.mean(0))
+    return rule.for_expected_f(probabilities)
+
+
+def expected_f(probabilities, said):
+    hits, size = (probabilities * said).sum(0), (said + probabilities).sum(0)
+    return 2 * hits.sum() / size.sum() + decision.MACRO_WEIGHT * (2 * hits / size).mean()
+
+
+def test_no_change_to_a_labels_threshold_has_a_better_expected_f():
     probabilities = (2 * torch.randn(500, 6) - torch.arange(6)).sigmoid()
-    job = SimpleNamespace(known=torch.ones(500, 6), watched=slice(None), base_rates=probabilities.mean(0))
-    rule = SimpleNamespace()
-    decision.fit_decision(rule, probabilities, job)
+    said = fitted(probabilities, 0, 6)
+    for label in range(6):
+        for threshold in torch.linspace(0, 1, 30):
+            other = said.clone()
+            other[:, label] = probabilities[:, label] > threshold
+            assert expected_f(probabilities, other) <= expected_f(probabilities, said) + 1e-3
 
-    def expected_f(thresholds):
-        said = probabilities > thresholds
-        return 2 * (probabilities * said).sum() / (said.sum() + probabilities.sum())
 
-    assert expected_f(rule.thresholds) >= max(map(expected_f, torch.linspace(0, 1, 200))) - 1e-6
+def test_one_label_of_six_is_chosen_as_well_as_by_any_shift_towards_the_rare_ones():
+    probabilities = (torch.randn(500, 6) - 0.7 * torch.arange(6)).softmax(1)
+    shifted = (probabilities / probabilities.mean(0) ** power for power in torch.linspace(0, 1, 11))
+    best = max(expected_f(probabilities, scores == scores.amax(1, keepdim=True)) for scores in shifted)
+    assert expected_f(probabilities, fitted(probabilities, 1, 1)) >= best - 1e-3

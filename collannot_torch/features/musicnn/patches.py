@@ -31,7 +31,7 @@ def cut_patches(waveforms: Tensor, lengths: Tensor, spacing: int) -> Steps:
 
 
 class MusicnnFeatures(nn.Module):
-    """Streams `{msd,mtt}_{pooled,embedding,tags}` with one step per patch of 3 s, from frozen networks.
+    """Streams `{msd,mtt}_{embedding,tags}` with one step per patch of 3 s, from frozen networks.
 
     The patches cover a clip whole, and a third of each section of a long song.
     """
@@ -48,6 +48,6 @@ class MusicnnFeatures(nn.Module):
         streams = {}
         for name, network in self.networks.items():
             outputs = network(compress(power * (TRAINING_RMS[name] / TARGET_RMS) ** 2))
-            for layer, values in outputs._asdict().items():
+            for layer, values in (("embedding", outputs.embedding), ("tags", outputs.tags)):
                 streams[f"{name}_{layer}"] = Steps(values.unflatten(0, (len(waveforms), -1)), patches.lengths)
         return streams

@@ -53,7 +53,7 @@ class HeldOut:
     def scores(self, model: EndToEnd, logits: Tensor) -> dict[str, float]:
         """The loss per label, then F and AUC in percent, overall and for each category."""
         probabilities = model.crf(logits).sigmoid()
-        fit_decision(self.decision, probabilities, self.job)
+        fit_decision(self.decision, probabilities, self.known, self.job.base_rates)
         chosen = self.decision.for_expected_f(probabilities)
         measures = measure(self.corpus.table, Predicted(probabilities.cpu().numpy(), chosen.cpu().numpy()))
         scores = {"loss": float(self.loss(model, logits)), "F": measures.f, "AUC": measures.auc}

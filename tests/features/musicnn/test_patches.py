@@ -33,10 +33,8 @@ def test_a_clip_shorter_than_a_patch_is_repeated():
 def test_a_section_of_a_long_song_gets_three_patches(extractor):
     streams = extractor(music(30.0)[None], long_song=True)
     assert {name: steps.values.shape[1:] for name, steps in streams.items() if name[:3] in ("msd", "mtt")} == {
-        "msd_pooled": (3, 508),
         "msd_embedding": (3, 200),
         "msd_tags": (3, 50),
-        "mtt_pooled": (3, 754),
         "mtt_embedding": (3, 200),
         "mtt_tags": (3, 50),
     }
