@@ -3,4 +3,4 @@ features: {sets: [texture, key, musicnn], section_seconds: 30}
 model: kernel
 pair_threshold: 0
 decision: expected-f
-crf: {edge_penalty: 1, reveal: 0.25}
+crf: {edge_penalty: 2, reveal: 0.25}
