@@ -16,7 +16,6 @@ CREDITS = ("title", "artist", "album")
 LONGEST_CREDIT = 200
 
 _LATIN_1 = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
-"""Bytes that are not UTF-8 arrive as lone surrogates. ID3v1 defines them as Latin-1."""
 
 
 @contextmanager
@@ -37,11 +36,16 @@ def open_container(path: Path) -> "Iterator[InputContainer]":
 def text_tags(container: "InputContainer") -> dict[str, str]:
     """By name in lower case. Ogg keeps them with the stream, and other formats with the file."""
     tags = container.streams.audio[0].metadata | container.metadata
-    return {name.lower(): value.translate(_LATIN_1) for name, value in tags.items()}
+    return {name.lower(): value for name, value in tags.items()}
+
+
+def as_text(value: str) -> str:
+    """A tag's bytes that are not UTF-8 arrive as lone surrogates. ID3v1 defines them as Latin-1."""
+    return value.translate(_LATIN_1)
 
 
 def read_credits(path: Path) -> dict[str, str]:
     with suppress(AudioError), open_container(path) as container:
         tags = text_tags(container)
-        return {name: printable(tags[name].strip()[:LONGEST_CREDIT]) for name in CREDITS if name in tags}
+        return {name: printable(as_text(tags[name]).strip()[:LONGEST_CREDIT]) for name in CREDITS if name in tags}
     return {}

@@ -36,7 +36,7 @@ CREATE TABLE results (
 CREATE TABLE runs (id INTEGER PRIMARY KEY, first_path BLOB NOT NULL, finished INTEGER NOT NULL);
 CREATE TABLE changes (
     id INTEGER PRIMARY KEY, run INTEGER NOT NULL, path BLOB NOT NULL,
-    field TEXT NOT NULL, old TEXT NOT NULL, new TEXT NOT NULL
+    field TEXT NOT NULL, old TEXT NOT NULL, new TEXT NOT NULL, missed INTEGER NOT NULL
 );
 CREATE INDEX changes_by_path ON changes (path);
 """

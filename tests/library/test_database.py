@@ -34,7 +34,7 @@ CREATE TABLE results (
 CREATE TABLE runs (id INTEGER PRIMARY KEY, first_path BLOB NOT NULL, finished INTEGER NOT NULL);
 CREATE TABLE changes (
     id INTEGER PRIMARY KEY, run INTEGER NOT NULL, path BLOB NOT NULL,
-    field TEXT NOT NULL, old TEXT NOT NULL, new TEXT NOT NULL
+    field TEXT NOT NULL, old TEXT NOT NULL, new TEXT NOT NULL, missed INTEGER NOT NULL
 );
 CREATE INDEX changes_by_path ON changes (path);
 """
@@ -52,7 +52,7 @@ def test_an_index_of_format_1_is_still_read(library, analysed, tmp_path):
         "models": (1, "default", b"default", vocabulary),
         "results": (1, 7, feature_code_version(), struct.pack("<2d", 0.9, 0.1), annotation),
         "runs": (1, path, 1),
-        "changes": (1, 1, path, "genre", '["Bop"]', '["Jazz"]'),
+        "changes": (1, 1, path, "genre", '["Bop"]', '["Jazz"]', 0),
     }
     with closing(sqlite3.connect(library.path, isolation_level=None)) as connection:
         connection.executescript(FORMAT_1)

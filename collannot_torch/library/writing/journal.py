@@ -1,6 +1,7 @@
 """The record of every field that was written, which is all that undoing needs."""
 
 import json
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -35,13 +36,16 @@ class Journal:
     def record(self, run: int, path: Path, changes: Iterable[Change]) -> None:
         with self._database.transaction():
             for field, old, new in changes:
-                self._database.insert("changes", None, run, path, field, json.dumps(old), json.dumps(new))
+                self._database.insert("changes", None, run, path, field, json.dumps(old), json.dumps(new), False)
 
     def latest(self, within: Sequence[Path]) -> tuple[int, list[Path]] | None:
-        """The last run that changed any of the resolved files or folders, or anything if none is named; its files."""
-        rows = self._database.execute("SELECT DISTINCT run, path FROM changes ORDER BY path")
+        """The last run that changed any of the resolved files or folders, or anything if none is named; its files.
+
+        A file that an undo has missed is passed over until it is back, or deleting one would bar all earlier runs.
+        """
+        rows = self._database.execute("SELECT run, path, min(missed) FROM changes GROUP BY path, run ORDER BY path")
         places = set(within)
-        written = [(run, as_path(path)) for run, path in rows]
+        written = [(run, as_path(path)) for run, path, missed in rows if not missed or os.path.lexists(path)]
         written = [(run, path) for run, path in written if not places or places & {path, *path.parents}]
         if not written:
             return None
@@ -52,6 +56,9 @@ class Journal:
         statement = "SELECT field, old, new FROM changes WHERE path = ? AND run = ? ORDER BY id"
         rows = self._database.execute(statement, path, run)
         return [Change(field, json.loads(old), json.loads(new)) for field, old, new in rows]
+
+    def note_missed(self, run: int, path: Path) -> None:
+        self._database.execute("UPDATE changes SET missed = TRUE WHERE path = ? AND run = ?", path, run)
 
     def forget(self, run: int, path: Path) -> None:
         self._database.execute("DELETE FROM changes WHERE path = ? AND run = ?", path, run)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from collannot_torch.errors import AudioError
-from collannot_torch.library.container import open_container, text_tags
+from collannot_torch.library.container import as_text, open_container, text_tags
 
 _WRITTEN = re.compile(r"genre|mood|tmoo|bpm|tbpm|tmpo|tkey|initialkey|collannot_.*")
 
@@ -15,12 +15,16 @@ class Survey(NamedTuple):
     streams: list[bytes]
     """A digest of the packets of each stream. Cover art is a stream."""
     texts: set[str]
-    """The values of the tags that are never written."""
+    """The values of the tags that are never written, and those that mutagen cannot decode and so could not restore."""
 
     @classmethod
     def of(cls, path: Path) -> "Survey":
         with open_container(path) as container:
-            texts = {value.strip() for name, value in text_tags(container).items() if not _WRITTEN.fullmatch(name)}
+            texts = {
+                as_text(value).strip()
+                for name, value in text_tags(container).items()
+                if not _WRITTEN.fullmatch(name) or as_text(value) != value
+            }
             hashes = {stream.index: hashlib.sha256() for stream in container.streams}
             for packet in container.demux():
                 if packet.size:

@@ -3,6 +3,7 @@
 import io
 import struct
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,6 +21,10 @@ from mutagen.wave import WAVE
 
 from collannot_torch.errors import AudioError
 from collannot_torch.library.container import open_container
+
+_TEXT_FRAMES = ("T", "COMM", "USLT")
+_BLANK = b"\0\1\xfe\xff"
+"""All that an empty ID3 frame holds: its encoding, a byte-order mark and terminators."""
 
 
 def read_tags(path: Path) -> "Tags":
@@ -131,9 +136,22 @@ class Id3Tags(Tags):
             raise AudioError("its tag is ID3v2.2, which cannot be written without changing the version")
         return minor if major == 2 else 4
 
+    def _check_frames_kept(self, file: IO[bytes]) -> None:
+        """mutagen drops a frame that it cannot parse, and one of two with the same key. FFmpeg sees only the texts."""
+        unparsed = type(self._file)(file, known_frames={}, translate=False, load_v1=False).tags
+        file.seek(0)
+        frames = set(unparsed.unknown_frames if unparsed is not None else ())
+        lost = Counter(frame[:4].decode() for frame in frames if frame[10:].strip(_BLANK))
+        lost -= Counter(frame.FrameID for frame in self._tags.values())
+        lost -= Counter(frame[:4].decode() for frame in self._tags.unknown_frames)
+        if names := sorted(name for name in lost if not name.startswith(_TEXT_FRAMES)):
+            raise AudioError(f"the file's tags are malformed, and writing would lose its frame {names[0]}")
+
     def _save(self, file: IO[bytes]) -> None:
+        version = self._version
+        self._check_frames_kept(file)
         if self._tags or self._tags.unknown_frames:
-            self._tags.save(file, v2_version=self._version, v23_sep=None)
+            self._tags.save(file, v2_version=version, v23_sep=None)
         else:
             self._tags.delete(file)
 

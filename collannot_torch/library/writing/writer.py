@@ -1,5 +1,6 @@
 """Write annotations into files' tags, and take them out again."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -39,7 +40,7 @@ class Writer:
 
     def __init__(self, index: Index, *, overwrite: bool = False, dry_run: bool = False) -> None:
         if not find_spec("mutagen"):
-            raise CollannotError("writing tags needs the `write` extra: pip install 'collannot-torch[write]'")
+            raise CollannotError("writing tags needs the `write` extra, which is mutagen: pip install mutagen")
         self._index, self._journal = index, Journal(index.database)
         self._overwrite, self._dry_run = overwrite, dry_run
         self._run: int | None = None
@@ -76,6 +77,8 @@ class Writer:
     def _restore(self, run: int, path: Path) -> Edit:
         edit = Edit(str(path))
         with self._editing(edit):
+            if not self._dry_run and not os.path.lexists(path):
+                self._journal.note_missed(run, path)
             stamp, tags = self._open(edit.path)
             written = self._journal.changes(run, path)
             values = {change.field: tags[change.field] for change in written}

@@ -140,13 +140,55 @@ def latin_1_comment(folder):
     return song
 
 
+def latin_1_genre(folder):
+    song = make_song(folder / "song.flac", tags={"genre": "M?sica"})
+    song.write_bytes(song.read_bytes().replace(b"M?sica", b"M\xfasica"))
+    return song
+
+
+def with_id3_frames(folder, *frames):
+    song = make_song(folder / "song.mp3", options={"id3v2_version": "0"})
+    body = b"".join(name + len(data).to_bytes(4) + bytes(2) + data for name, data in frames)
+    song.write_bytes(b"ID3\3\0\0" + len(body).to_bytes(4) + body + song.read_bytes())
+    return song
+
+
+def two_ratings(folder):
+    return with_id3_frames(folder, (b"POPM", b"me\0\x80"), (b"POPM", b"me\0\x10"))
+
+
+def unparsable_cue_points(folder):
+    return with_id3_frames(folder, (b"GEOB", b"\7type\0\0Markers\0data"))
+
+
+def undecodable_id3_genre(folder):
+    return with_id3_frames(folder, (b"TCON", b"\3M\xfasica"))
+
+
+def test_empty_repeated_and_unknown_id3_frames_are_no_reason_to_refuse(library, tmp_path):
+    frames = [(b"TCOP", b"\0"), (b"WXXX", b"\0\0"), (b"XABC", b"mine"), *[(b"PRIV", b"me\0data")] * 2]
+    song = with_id3_frames(tmp_path, *frames)
+    assert library.write([annotation_of(song)])[0].changes
+    assert b"mine" in song.read_bytes()
+    assert b"me\0data" in song.read_bytes()
+
+
 def windows_media(folder):
     return make_song(folder / "song.wma")
 
 
 @pytest.mark.parametrize(
     ("make", "message"),
-    [(id3v22, "ID3v2.2"), (cut_short, "malformed"), (latin_1_comment, "malformed"), (windows_media, "only to MP3")],
+    [
+        (id3v22, "ID3v2.2"),
+        (cut_short, "malformed"),
+        (latin_1_comment, "malformed"),
+        (latin_1_genre, "malformed"),
+        (undecodable_id3_genre, "malformed"),
+        (two_ratings, "POPM"),
+        (unparsable_cue_points, "GEOB"),
+        (windows_media, "only to MP3"),
+    ],
 )
 def test_a_file_that_writing_would_harm_is_left_alone(library, tmp_path, make, message):
     song = make(tmp_path / "music")

@@ -106,6 +106,20 @@ def test_undo_waits_for_a_missing_file_and_follows_a_moved_one(library, music):
     assert "bpm" not in FLAC(moved)
 
 
+def test_a_missing_file_is_reported_once_bars_no_earlier_run_and_is_restored_on_its_return(library, music):
+    first, second, *_ = annotations(music)
+    library.write([first])
+    library.write([second])
+    away = (music / "1.flac").rename(music / "away")
+    assert library.undo(dry_run=True)[0].error
+    assert library.undo()[0].error
+    assert [(edit.path, edit.error) for edit in library.undo()] == [(first["path"], None)]
+    assert library.undo() == []
+    away.rename(music / "1.flac")
+    assert library.undo()[0].changes
+    assert "bpm" not in FLAC(music / "1.flac")
+
+
 @posix
 def test_a_symbolic_link_stays_one(library, music, tmp_path):
     (link := tmp_path / "link.flac").symlink_to(music / "0.flac")
@@ -126,7 +140,7 @@ def test_read_only_and_hard_linked_files_are_refused(library, music):
 
 def test_the_missing_extra_is_named(library, monkeypatch):
     monkeypatch.setitem(sys.modules, "mutagen", None)
-    with pytest.raises(CollannotError, match=r"collannot-torch\[write\]"):
+    with pytest.raises(CollannotError, match=r"`write` extra.*pip install mutagen"):
         library.write([])
 
 
