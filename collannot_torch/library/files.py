@@ -19,7 +19,8 @@ class Stamp(NamedTuple):
     def of(cls, path: str | Path) -> "Stamp":
         resolved = Path(os.path.realpath(path))
         status = resolved.stat()
-        return cls(resolved, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        # SQLite's 64 bits reach from 1678 to 2262, and Windows dates a file without a time to 1601.
+        return cls(resolved, status.st_size, status.st_mtime_ns % 2**63, status.st_ctime_ns % 2**63)
 
     def is_current(self) -> bool:
         return self == Stamp.of(self.path)

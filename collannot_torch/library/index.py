@@ -66,12 +66,15 @@ class Index:
     def add_file(self, song: int, stamp: Stamp) -> None:
         self.database.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, FALSE)", *stamp, song)
 
+    def forget_file(self, path: Path) -> None:
+        self.database.execute("DELETE FROM files WHERE path = ?", path)
+
     def has_file(self, path: Path) -> bool:
         return bool(self.database.value("SELECT 1 FROM files WHERE path = ?", path))
 
     def move_file(self, song: int, old: Path, new: Stamp) -> None:
         with self.database.transaction():
-            self.database.execute("DELETE FROM files WHERE path = ?", old)
+            self.forget_file(old)
             self.database.execute("UPDATE changes SET path = ? WHERE path = ?", new.path, old)
             self.add_file(song, new)
 

@@ -29,7 +29,7 @@ class Scan:
         self._index = index
         self._vacated: dict[int, list[Path]] = {}
         self.files = [self._look_at(path) for path in track(list(find_audio(inputs)), "Scanning")]
-        self.gone = sum(self._note_missing(Path(path).resolve()) for path in inputs if Path(path).is_dir())
+        self.gone = sum(self._note_missing(Path(path).resolve()) for path in filter(os.path.isdir, inputs))
         """How many files have vanished from the input folders since the last scan."""
 
     def _look_at(self, path: str) -> Found:

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from collannot_torch.annotation import Annotation
 from collannot_torch.console import track
+from collannot_torch.errors import CollannotError
 from collannot_torch.library.container import read_credits
 from collannot_torch.library.files import Stamp, digest
 from collannot_torch.library.index import Index
@@ -44,12 +45,23 @@ class IndexedRun:
                 self._tally["moved" if found.moved else "unchanged"] += 1
                 yield self._index.annotation(self._model, found.song, found.path)
             else:
-                yield self._keep(found, next(self._fresh))
+                yield self._keep(found, self._next_fresh(found))
         # Running off the end closes the progress bar and the workers.
         yield from self._fresh
 
+    def _next_fresh(self, found: Found) -> Annotation:
+        """A folder that the scan could not list may open later. Its songs must not pass for the files after it."""
+        annotation = next(self._fresh, None)
+        if annotation is None or annotation["path"] != found.path:
+            raise CollannotError(f"{found.path} changed during the run; run the command again to carry on")
+        return annotation
+
     def _keep(self, found: Found, annotation: Annotation) -> Annotation:
-        if "error" in annotation or not found.stamp or not (content := _digest_if_unchanged(found.stamp)):
+        if not found.stamp:
+            return annotation
+        if "error" in annotation or not (content := _digest_if_unchanged(found.stamp)):
+            if not self._index.song_at(found.stamp):  # Searches would list it as the song that it used to hold.
+                self._index.forget_file(found.stamp.path)
             return annotation
         song = self._index.add_result(self._model, found.stamp, content, read_credits(found.stamp.path), annotation)
         return self._index.annotation(self._model, song, found.path)

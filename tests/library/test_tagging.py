@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from collannot_torch import Library
+from collannot_torch import CollannotError, Library
 from collannot_torch.audio import read_waveform
 from tests.library.material import FakeModel, make_song
 
@@ -84,6 +84,36 @@ def test_moved_copied_touched_and_deleted_files_are_noticed_without_analysis(lib
     assert [song["path"] for song in library.songs()] == sorted(map(str, music.iterdir()))
     library.tag(music)
     assert +library.tally == {"unchanged": 4}
+
+
+def test_a_song_that_became_a_broken_file_is_no_longer_listed(library, music):
+    library.tag(music)
+    (music / "0.flac").write_text("404")
+    library.tag(music)
+    assert [song["path"] for song in library.songs()] == sorted(map(str, music.iterdir()))[1:]
+
+
+def test_a_date_beyond_the_range_of_sqlite_stops_nothing(library, music, analysed):
+    os.utime(music / "0.flac", (0, 10**10))
+    assert library.tag(music / "0.flac") == library.tag(music / "0.flac")
+    assert analysed == ["0.flac"]
+
+
+def test_a_folder_that_opens_only_after_the_scan_gives_no_file_anothers_result(library, music, monkeypatch):
+    def refuse(path):
+        raise OSError("the server is away")
+
+    last = make_song(music.with_name("last.flac"), 999)
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", refuse)
+        run = library.stream([music, last])
+    with pytest.raises(CollannotError, match="changed during the run"):
+        list(run)
+    assert library.tag(last) == list(FakeModel("default", []).stream([last]))
+
+
+def test_a_name_that_the_system_refuses_costs_that_input_only(library, music):
+    assert ["error" in song for song in library.tag(["x" * 5000, music / "0.flac"])] == [True, False]
 
 
 def test_an_unplugged_drive_loses_nothing(library, music, analysed, tmp_path):

@@ -19,7 +19,7 @@ def select_files(tagged: dict[str, int], folders: Sequence[str]) -> dict[str, in
         inside = set(map(os.path.realpath, find_audio(folders)))
         files = {path: song for path, song in tagged.items() if path in inside}
     else:
-        files = {path: song for path, song in tagged.items() if Path(path).is_file()}
+        files = {path: tagged[path] for path in filter(os.path.isfile, tagged)}
     if len(files) > MOST_SONGS:
         raise CollannotError(f"a report holds up to {MOST_SONGS:,} songs, not {len(files):,}; name fewer folders")
     return files
