@@ -1,6 +1,7 @@
 """Where results go: to standard output, or to a file that holds nothing precious."""
 
 import io
+import os
 import sys
 from collections.abc import Iterable
 from enum import StrEnum
@@ -21,14 +22,28 @@ def format_for(output: Path | None, default: AnyFormat) -> AnyFormat:
 
 
 def check_output(output: Path | None, sources: Iterable[str | Path | None]) -> None:
-    """Refuse to replace one of the command's own `sources`, or anything that is not text, such as a song."""
-    if output is None or not output.is_file():
+    """Refuse to replace one of the command's own `sources`, or anything that is not text, such as a song.
+
+    A place where no file can be is refused too, since to learn that after an `--undo` would invite a second one.
+    """
+    if output is None:
         return
-    if any(source and Path(source).exists() and output.samefile(source) for source in sources):
+    if output.is_dir() or not output.parent.is_dir():
+        raise CollannotError(f"cannot write {output}: it should be a file in a folder that exists")
+    if any(source and _same_file(output, source) for source in sources):
         raise CollannotError(f"{output} is an input of this command; choose another file for the results")
+    if not output.is_file():
+        return
     with output.open("rb") as file:
         if any(byte < 9 for byte in file.read(1 << 16)):
             raise CollannotError(f"{output} exists and is not text; choose another file for the results")
+
+
+def _same_file(first: Path, second: str | Path) -> bool:
+    try:
+        return first.samefile(second)
+    except OSError:  # An index may be yet to be made.
+        return os.path.realpath(first) == os.path.realpath(second)
 
 
 def emit(records: Iterable[str], output: Path | None) -> None:
@@ -39,7 +54,8 @@ def emit(records: Iterable[str], output: Path | None) -> None:
                 print(record, file=file, flush=True)
         return
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        # A pipe gets what a file would, and not the system's code page.
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     beside_bar = sys.stdout.isatty() and messages.is_terminal and not messages.legacy_windows
     for record in records:
         text = printable(record) if sys.stdout.isatty() else record

@@ -49,15 +49,17 @@ def tag(
 
     inputs = inputs or []
     format = format or format_for(output, Format.table)
-    writes = (write or dry_run) and not undo
+    writes = write or (dry_run and not undo)
     if inputs and not any(map(os.path.lexists, inputs)):
         raise CollannotError(f"{inputs[0]}: no such file or folder")
+    if undo and write:
+        raise CollannotError("choose one of --write and --undo")
     if overwrite and not writes:
         raise CollannotError("--overwrite goes with --write or --dry-run")
     if writes and (not inputs or any(map(is_features, inputs))):
         raise CollannotError("--write needs audio files or folders as INPUT")
-    kinds = set(map(is_features, inputs))
-    columns = ["id"] * (True in kinds) + ["path", "duration", "bpm", "key"] * (kinds != {True}) + ["beats"] * beats
+    has_features, has_audio = any(map(is_features, inputs)), not (inputs and all(map(is_features, inputs)))
+    columns = ["id"] * has_features + ["path", "duration", "bpm", "key"] * has_audio + ["beats"] * beats
     log = EditLog(dry_run)
 
     with Library(index, model) as library:

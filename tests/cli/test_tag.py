@@ -14,6 +14,7 @@ from mutagen.flac import FLAC
 from collannot_torch import Tagger
 from collannot_torch.cli import main
 from collannot_torch.cli.formats import Format, render
+from collannot_torch.cli.output import emit
 from tests.library.material import VOCABULARY, annotation_of, make_song, use_fake_model
 
 
@@ -69,7 +70,17 @@ def test_results_never_replace_an_input_a_song_or_the_index(run, target):
     assert Path(target).read_bytes() == before
 
 
-@pytest.mark.parametrize("arguments", [["--write"], ["music", "--overwrite"], ["x.npz", "--write"], ["nowhere"]])
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["--write"],
+        ["music", "--overwrite"],
+        ["music", "--write", "--undo"],
+        ["x.npz", "--write"],
+        ["nowhere"],
+        ["music", "--index", "new", "-o", "new"],
+    ],
+)
 def test_a_wrong_call_has_status_2(run, arguments):
     Path("x.npz").touch()
     status, output, messages = run("tag", *arguments)
@@ -86,6 +97,19 @@ def test_dry_run_write_and_undo(run):
     assert FLAC("music/a.flac")["bpm"] == ["33"]
     assert run("tag", "--undo")[2] == "2 restored, 0 left alone, 0 failed.\n"
     assert run("tag", "--undo")[2] == "Nothing to undo.\n"
+
+
+@pytest.mark.parametrize("output", ["nowhere/undone.csv", "music"])
+def test_nothing_is_undone_if_the_output_cannot_be_written(run, output):
+    run("tag", "music", "--write")
+    assert run("tag", "--undo", "-o", output)[0] == 2
+    assert "bpm" in FLAC("music/a.flac")
+
+
+def test_a_pipe_gets_utf_8_whatever_the_code_page(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", pipe := io.TextIOWrapper(io.BytesIO(), "cp1252", newline=""))
+    emit(["Jóga 夜.mp3"], None)
+    assert pipe.buffer.getvalue().decode() == "Jóga 夜.mp3\n"
 
 
 def test_a_negated_word_is_no_option(run):
