@@ -1,6 +1,7 @@
 """Finding and opening audio files."""
 
 import os
+import re
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -15,8 +16,11 @@ ENDINGS = (
     *(".tak", ".tta", ".w64", ".wav", ".webm", ".wma", ".wv"),
 )
 
-SYSTEM_FOLDERS = {"$RECYCLE.BIN", ".AppleDouble", ".Trashes", "@eaDir", "System Volume Information", "lost+found"}
-"""Drives and file servers keep these beside the music. Like macOS's `._` files, they hold no songs."""
+CLUTTER = re.compile(
+    r"\._.*|\.AppleDouble|\.Trash(es|-\d+)?|\$RECYCLE\.BIN|#recycle|@eaDir|System Volume Information|lost\+found",
+    re.IGNORECASE | re.DOTALL,
+)
+"""The files and folders that systems and file servers keep beside the music, and those of deleted songs."""
 
 
 def find_audio(inputs: Iterable[str | Path]) -> Iterator[str]:
@@ -42,7 +46,7 @@ def _search(folder: str, entered: set[str]) -> Iterator[str]:
         yield folder
         return
     for entry in entries:
-        if entry.name.startswith("._") or entry.name in SYSTEM_FOLDERS:
+        if CLUTTER.fullmatch(entry.name):
             continue
         if _is_folder(entry):
             yield from _search(entry.path, entered)

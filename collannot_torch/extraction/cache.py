@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import zlib
 from contextlib import suppress
@@ -25,6 +26,9 @@ SPARE_DISK = 256 << 20
 
 HASHED_BYTES = 256 << 20
 """The rest of a larger file is known by its size and time of change, which spares reading gigabytes twice."""
+
+OWN_FILE = re.compile(r"[0-9a-f]{64}|\.[0-9a-f]+\.partial")
+"""An entry or its draft. The user may have named a cache folder that holds other things."""
 
 
 class FeatureCache:
@@ -72,7 +76,8 @@ class FeatureCache:
 
     def _make_room(self, shelf: Path, needed: int) -> None:
         """Drafts that a killed run left behind age and go like any entry."""
-        for entry in sorted(os.scandir(shelf), key=lambda entry: -entry.stat().st_mtime_ns):
+        entries = [entry for entry in os.scandir(shelf) if OWN_FILE.fullmatch(entry.name)]
+        for entry in sorted(entries, key=lambda entry: -entry.stat().st_mtime_ns):
             needed += entry.stat().st_size
             if needed > self._shelf_bytes:
                 Path(entry).unlink(missing_ok=True)

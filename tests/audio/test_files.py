@@ -18,7 +18,7 @@ def touch(folder, *names):
 def test_folders_are_searched_in_order_and_other_files_passed_over(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     songs = [".hack/1.ogg", "A.MP3", "b/1.flac", "b/c.mp3/2.opus", "c.wav"]
-    touch(Path("music"), *songs[::-1], "cover.jpg", "b/._1.flac", "list.m3u", "@eaDir/c.wav")
+    touch(Path("music"), *songs[::-1], "cover.jpg", "b/._1.flac", "list.m3u", "@eaDir/c.wav", ".Trash-1000/d.mp3")
     assert list(find_audio(["music"])) == [str(Path("music", song)) for song in songs]
 
 

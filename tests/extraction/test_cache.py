@@ -48,13 +48,23 @@ def test_a_damaged_entry_counts_as_missing(tmp_path, damage):
 def test_the_entry_unused_for_longest_makes_room(tmp_path, monkeypatch):
     monkeypatch.setenv("COLLANNOT_CACHE_GB", str(350 * cache.SHELVES / 1e9))
     store = FeatureCache(SETTINGS)
-    for second, key in enumerate(["100", "200", "300"]):
+    keys = [f"{number:062}00" for number in range(5)]
+    for second, key in enumerate(keys[:3]):
         store.save(key, bytes(100))
         os.utime(entries(tmp_path)[key], (second, second))
-    store.load("100")
-    store.save("400", bytes(100))
-    store.save("500", bytes(400))
-    assert set(entries(tmp_path)) == {"100", "300", "400"}
+    store.load(keys[0])
+    store.save(keys[3], bytes(100))
+    store.save(keys[4], bytes(400))
+    assert set(entries(tmp_path)) == {keys[0], keys[2], keys[3]}
+
+
+def test_making_room_removes_nothing_that_the_cache_did_not_write(tmp_path, monkeypatch):
+    monkeypatch.setenv("COLLANNOT_CACHE_GB", str(350 * cache.SHELVES / 1e9))
+    (shelf := tmp_path / "cache" / "features" / "00").mkdir(parents=True)
+    for name in ("1100.npy", ".0123456789abcdef.partial"):
+        (shelf / name).write_bytes(bytes(1000))
+    FeatureCache(SETTINGS).save("0" * 64, bytes(100))
+    assert set(entries(tmp_path)) == {"1100.npy", "0" * 64}
 
 
 def test_a_cache_that_cannot_be_written_keeps_nothing_and_stops_nothing(tmp_path):
