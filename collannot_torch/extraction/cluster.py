@@ -11,6 +11,7 @@ from typing import Any
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
+from collannot_torch.code_version import feature_code_version
 from collannot_torch.console import say
 from collannot_torch.errors import CollannotError
 from collannot_torch.extraction.extracted import Extracted
@@ -21,7 +22,7 @@ try:
     import ray
     import ray.data
 except ImportError as error:
-    raise CollannotError("a cluster needs Ray Data: pip install 'collannot-torch[ray]'") from error
+    raise CollannotError(f"a cluster needs the `ray` extra (pip install 'ray[data]' 'numpy>=2'): {error}") from error
 
 FILES_PER_CORE = 16
 """The most that a task takes on. Ray repeats a task whose worker dies; the cache there keeps what it had finished."""
@@ -46,19 +47,29 @@ def extract_on_cluster(
         dataset = ray.data.from_items(tasks, override_num_blocks=len(tasks))
         dataset.context.execution_options.preserve_order = True
         dataset.context.enable_progress_bars = False
-        work = partial(_extract_task, settings=settings, cores=cores, gpu=bool(shares))
+        work = partial(_extract_task, settings=settings, code=feature_code_version(), cores=cores, gpu=bool(shares))
         results = dataset.flat_map(work, num_cpus=cores, num_gpus=int(bool(shares)))
         try:
             for path, row in zip(paths, results.iter_rows(), strict=True):
+                if row["refusal"]:
+                    raise CollannotError(row["refusal"])
                 yield Extracted.from_bytes(path, row["extracted"])
         except ray.exceptions.RayError as error:
             raise CollannotError(f"the cluster failed: {str(error).strip().splitlines()[-1]}") from error
 
 
-def _extract_task(task: dict[str, Any], settings: FeatureSettings, cores: int, gpu: bool) -> list[dict[str, Any]]:
+def _extract_task(
+    task: dict[str, Any], settings: FeatureSettings, code: bytes, cores: int, gpu: bool
+) -> list[dict[str, Any]]:
+    """Why a machine cannot do the work comes back as a row, since Ray would bury an exception in its own."""
     paths = map(os.fsdecode, task["names"].split(b"\0"))
-    results = extract_here(paths, settings, "cuda" if gpu else "cpu", cores)
-    return [{"extracted": result.to_bytes()} for result in results]
+    try:
+        if code != feature_code_version():
+            raise CollannotError("its collannot computes features with other code; install one version everywhere")
+        results = extract_here(paths, settings, "cuda" if gpu else "cpu", cores)
+        return [{"extracted": result.to_bytes(), "refusal": ""} for result in results]
+    except CollannotError as error:
+        return [{"extracted": b"", "refusal": f"on the cluster's machine {socket.gethostname()}: {error}"}]
 
 
 @contextmanager

@@ -1,10 +1,8 @@
-"""Many files at once: each is looked up in the cache, or else decoded and analysed."""
+"""Many files at once on this machine: each is looked up in the cache, or else decoded and analysed."""
 
-import json
 from collections import deque
 from collections.abc import Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -15,34 +13,12 @@ from collannot_torch.audio.decoders import Decoders
 from collannot_torch.errors import AudioError
 from collannot_torch.extraction.analyser import Analyser
 from collannot_torch.extraction.cache import FeatureCache
-from collannot_torch.extraction.cores import allowed_cores
 from collannot_torch.extraction.extracted import Extracted, Section
 from collannot_torch.features.settings import SAMPLE_RATE, FeatureSettings
-from collannot_torch.schema import build
 from collannot_torch.streams import Song
 
 FILES_AHEAD_PER_CORE = 4
 FILES_AHEAD_FOR_GPU = 128
-
-
-def extract(
-    paths: Iterable[str],
-    settings: FeatureSettings,
-    *,
-    device: torch.device | str | None = None,
-    cluster: str | None = None,
-) -> Generator[Extracted, None, None]:
-    """Each file's features, or the reason why it has none, in the order of `paths`.
-
-    Work starts with the first result asked for, and keeps a few files ahead. `device` is a GPU if there is one.
-    With `cluster`, the address of a Ray cluster, its machines do the work and must see the files at the same paths.
-    """
-    settings = build(FeatureSettings, json.loads(json.dumps(asdict(settings))), "features")  # Checks their ranges.
-    if cluster:
-        from collannot_torch.extraction.cluster import extract_on_cluster
-
-        return extract_on_cluster(paths, settings, cluster)
-    return extract_here(paths, settings, device, allowed_cores())
 
 
 def extract_here(

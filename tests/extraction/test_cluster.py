@@ -70,6 +70,11 @@ def test_two_nodes_give_the_local_results_though_a_worker_is_killed(tmp_path, mo
     for there, here in zip(remote, extract(paths, SETTINGS, device="cpu"), strict=True):
         assert (there.path, there.to_bytes()) == (here.path, here.to_bytes())
 
+    # In the same test, since a cluster is slow to start.
+    monkeypatch.setattr("collannot_torch.extraction.cluster.feature_code_version", lambda: b"another release")
+    with pytest.raises(CollannotError, match="one version everywhere"):
+        list(extract(paths[:1], SETTINGS, cluster=two_nodes.address))
+
 
 def test_an_address_without_a_cluster_is_refused_at_once(ray):
     with socket.socket() as deaf:
@@ -79,8 +84,8 @@ def test_an_address_without_a_cluster_is_refused_at_once(ray):
                 list(extract(["a.mp3"], SETTINGS, cluster=address))
 
 
-def test_without_ray_the_error_names_the_extra(monkeypatch):
+def test_if_ray_cannot_be_imported_the_error_names_the_extra_and_the_cause(monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
     monkeypatch.delitem(sys.modules, "collannot_torch.extraction.cluster", raising=False)
-    with pytest.raises(CollannotError, match=r"collannot-torch\[ray\]"):
+    with pytest.raises(CollannotError, match=r"`ray` extra.*import of ray halted"):
         extract(["a.mp3"], SETTINGS, cluster="auto")
