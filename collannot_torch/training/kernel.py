@@ -3,8 +3,11 @@
 from typing import cast
 
 import torch
+from torch import Tensor
 
+from collannot_torch.console import say
 from collannot_torch.models.kernel import KernelCrf
+from collannot_torch.models.readout import Readout
 from collannot_torch.models.summary import COVARIANCE_DIMS, Summary
 from collannot_torch.training.crf import fit_readout
 from collannot_torch.training.job import Fitted, Job
@@ -13,6 +16,9 @@ from collannot_torch.training.ridge import fit_ridge
 
 RESTRAINT = 3.0
 """The penalty search knows no couplings, and those take over much of what labels learn from each other's scores."""
+
+DOUBTFUL_GAIN = 1.0
+"""In log-odds per unit of score. Taking scores for probabilities would need at least 4."""
 
 
 def fit_kernel_crf(model: KernelCrf, job: Job) -> Fitted:
@@ -26,8 +32,27 @@ def fit_kernel_crf(model: KernelCrf, job: Job) -> Fitted:
         songs[done : done + len(batch)] = batch
         done += len(batch)
     held_out = fit_ridge(model.ridge, songs, widths, job)
-    probabilities = fit_readout(model.readout, held_out, job, restraint=RESTRAINT if len(job.edges) else 1.0)
+    if _agree(held_out, job):
+        probabilities = fit_readout(model.readout, held_out, job, restraint=RESTRAINT if len(job.edges) else 1.0)
+    else:
+        say("The labels of held-out songs could not be told from their features, so the model is little but a guess")
+        probabilities = _fit_doubtful_readout(model.readout, job)
     return Fitted(probabilities, held_out[job.watched])
+
+
+def _agree(held_out: Tensor, job: Job) -> bool:
+    """Leaving a song out tilts its scores against its labels. With no signal to outweigh that, a CRF would learn it."""
+    rates = job.base_rates
+    products = (held_out - rates) * (job.present.float() - rates) * job.known
+    return bool((products.sum(0) / (rates * (1 - rates))).sum() > 0)
+
+
+def _fit_doubtful_readout(readout: Readout, job: Job) -> Tensor:
+    """The labels' frequencies and couplings, which each label's own score only nudges."""
+    probabilities = fit_readout(readout, job.base_rates.expand_as(job.present), job, shared=False)
+    readout.weight = DOUBTFUL_GAIN * torch.eye(len(job.base_rates), device=job.run.device)
+    readout.bias = readout.bias - DOUBTFUL_GAIN * job.base_rates
+    return probabilities
 
 
 def _fit_summary(summary: Summary, name: str, job: Job) -> None:

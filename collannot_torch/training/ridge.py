@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.linalg import cholesky, solve_triangular
 
 from collannot_torch.models.ridge import KernelRidge
+from collannot_torch.training.holding_out import plan_holding_out
 from collannot_torch.training.job import Job
 from collannot_torch.training.moments import Moments, fit_standardise
 
@@ -35,16 +36,18 @@ def fit_ridge(ridge: KernelRidge, songs: Tensor, widths: list[int], job: Job) ->
     held_out = job.base_rates.expand_as(job.present).clone()
     targets = (job.present.float() - job.base_rates) * job.known
     spreads = (job.base_rates * (1 - job.base_rates)).sqrt()
-    for labels in tasks_of(job.known):
+    tasks = [(labels, groups) for mask, groups in plan_holding_out(job) for labels in tasks_of(job.known & mask)]
+    for labels, groups in tasks:
         (rows,) = job.known[:, labels].any(1).nonzero(as_tuple=True)
         task = targets[:, labels] / spreads[labels]
         sample = rows[torch.randperm(len(rows))[:MIX_SONGS]]
-        mix, noise = choose_mix(kernels(songs[sample], songs[sample]), task[sample], job.groups[sample])
+        artists = sample if groups is None else groups[sample]
+        mix, noise = choose_mix(kernels(songs[sample], songs[sample]), task[sample], artists)
         basis = _Basis(kernels, songs[landmarks], mix)
         features = torch.empty(len(songs), len(landmarks) + 1, device=songs.device)
         for batch, into in zip(songs.split(SONGS_AT_ONCE), features.split(SONGS_AT_ONCE), strict=True):
             into.copy_(basis(batch))
-        weights, scores = solve(features, task, rows, job.groups, noise)
+        weights, scores = solve(features, task, rows, groups, noise)
         ridge.dual[:, labels] = basis.dual(weights) * spreads[labels]
         ridge.intercept[labels] += weights[-1] * spreads[labels]
         ridge.mix[:, labels] = mix[:, None]
@@ -118,22 +121,26 @@ class _Basis:
         return total
 
 
-def solve(features: Tensor, targets: Tensor, rows: Tensor, groups: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+def solve(
+    features: Tensor, targets: Tensor, rows: Tensor, groups: Tensor | None, noise: Tensor
+) -> tuple[Tensor, Tensor]:
     """Ridge regression on `rows`, with the penalty that predicts left-out groups best.
 
     Returns the weights, and all songs' scores with their own group left out. That needs no refitting: a group's
     held-out residuals are `(I − H)⁻¹` times its ordinary ones, where H is its block of the hat matrix.
+    Without `groups`, nothing is left out.
     """
     gram = sum((part := features[batch]).T @ part for batch in rows.split(SONGS_AT_ONCE))
     variances, axes = torch.linalg.eigh(gram)
     shrinkage = 1 / (variances.clamp(min=0) + noise * noise.new_tensor(PENALTY_FACTORS)[:, None])
     weights = axes @ (shrinkage[:, :, None] * (axes.T @ (features.T @ targets)))
     scores = (features @ weights.transpose(0, 1).flatten(1)).unflatten(1, (len(weights), -1)).transpose(0, 1)
-    for batch in _whole_groups(rows, groups):
-        rotated = features[batch] @ axes
-        hat = (rotated * shrinkage[:, None]) @ rotated.T * (groups[batch, None] == groups[batch])
-        identity = torch.eye(len(batch), device=hat.device)
-        scores[:, batch] = targets[batch] - torch.linalg.solve_ex(identity - hat, targets[batch] - scores[:, batch])[0]
+    if groups is not None:
+        for batch in _whole_groups(rows, groups):
+            rotated = features[batch] @ axes
+            hat = (rotated * shrinkage[:, None]) @ rotated.T * (groups[batch, None] == groups[batch])
+            identity, residuals = torch.eye(len(batch), device=hat.device), targets[batch] - scores[:, batch]
+            scores[:, batch] = targets[batch] - torch.linalg.solve_ex(identity - hat, residuals)[0]
     best = (scores[:, rows] - targets[rows]).square().sum((1, 2)).argmin()
     return weights[best], scores[best]
 
