@@ -56,9 +56,13 @@ class Header:
         return json.dumps({"format": FORMAT_VERSION, **asdict(self), "vocabulary": self.vocabulary.to_dict()})
 
 
+def ready_made_models() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(READY_MADE.glob("*.safetensors"))}
+
+
 def locate_model(name_or_file: str | Path) -> Path:
     """The file of a ready-made model, or the one that the user named."""
-    ready_made = {path.stem: path for path in sorted(READY_MADE.glob("*.safetensors"))}
+    ready_made = ready_made_models()
     path = ready_made.get(str(name_or_file), Path(name_or_file))
     if not path.is_file():
         raise CollannotError(f"model {name_or_file} is neither a file nor one of: {', '.join(ready_made)}")

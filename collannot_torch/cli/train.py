@@ -29,7 +29,8 @@ def train(
 
     from collannot_torch import training
 
-    say(f"Training {settings.name} on {len(table):,} songs and {len(table.vocabulary):,} labels")
+    taught = len(table) if table.splits is None else (table.splits == "train").sum()
+    say(f"Training {settings.name} on {taught:,} songs and {len(table.vocabulary):,} labels")
     corpus = training.load_songs(table, settings.features, features)
     for path, error in corpus.failures:
         say(f"{path}: {error}", style="red")
@@ -42,8 +43,10 @@ def train(
 
 def _check_output(output: Path) -> None:
     """Before the work, not after it. Only an older model is ever replaced."""
-    from collannot_torch.model_files import read_header
+    from collannot_torch.model_files import read_header, ready_made_models
 
+    if str(output) in ready_made_models():
+        raise CollannotError(f"--model {output} means the ready-made model; name yours {output}.safetensors")
     if output.is_dir():
         raise CollannotError(f"{output} is a folder; name the model's file, such as {output / 'model.safetensors'}")
     if output.exists() and output.stat().st_size:

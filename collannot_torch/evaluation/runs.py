@@ -80,6 +80,8 @@ class _Run:
         self.corpus = lru_cache(maxsize=1)(self._load)
 
     def train_configs(self, names: Sequence[Name], overrides: Sequence[str], trials: Sequence[Trial]) -> None:
+        if not any(self.table.present[trial.test][:, self.scored].any() for trial in trials):
+            raise CollannotError("there is nothing to score: no test song has a label in the scored categories")
         for name, config in {str(name): load_config(name, overrides) for name in names}.items():
             corpus = self.corpus(config.features)
             rows = rows_of(corpus, self.table)

@@ -6,6 +6,7 @@ import numpy as np
 
 from collannot_torch.errors import CollannotError
 from collannot_torch.labels import LabelTable, group_folds
+from collannot_torch.training.pipeline import FEWEST_SONGS
 
 SPLITS = ("folds", "fixed", "paper")
 FOLDS = 5
@@ -34,15 +35,19 @@ def plan_trials(table: LabelTable, split: str | None, folds: int | None, seed: i
         words, trials = "a random 25/75 split", [Trial(train, ~train)]
     elif folds is None and table.folds is not None:
         trials = _each_fold(table.folds)
-        words = f"the table's {len(trials)} folds"
+        words = f"the table's {len(trials)} folds" if len(trials) > 1 else "the table's only fold"
     else:
         groups = len(np.unique(table.groups))
         count = min(FOLDS, groups) if folds is None else folds
+        if groups == 1:
+            raise CollannotError("one artist cannot be divided into folds; use --split paper or a `fold` column")
         if not 2 <= count <= groups:
-            raise CollannotError(f"cannot make {count} folds: it takes at least 2, and the table has {groups} artists")
+            raise CollannotError(f"--folds {count} is not from 2 to {groups}: the table has {groups} artists")
         words, trials = f"{count} folds that keep artists together", _each_fold(group_folds(table.groups, count, seed))
     if not all(table.present[trial.train].any() for trial in trials):
         raise CollannotError(f"{words}: no labelled songs are left to train on")
+    if any(table.known[trial.train].any(1).sum() < FEWEST_SONGS for trial in trials):
+        raise CollannotError(f"{words}: fewer than {FEWEST_SONGS} labelled songs are left to train on")
     return words, trials
 
 

@@ -52,6 +52,8 @@ def describe(writer: SummaryWriter, tagger: Tagger, job: Job, fitted: Fitted, va
 
 
 def _scores(writer: SummaryWriter, part: str, table: LabelTable, prediction: Prediction) -> None:
+    if not table.present.any():
+        return
     measures = measure(table, Predicted(*(part.cpu().numpy() for part in prediction)))
     overall = {"F": measures.f, "macro F": measures.macro_f, "AUC": measures.auc}
     scores = overall | {f"F of {name}": own.f for name, own in measures.by_category.items()}

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from collannot_torch.config import Config
+from collannot_torch.console import say
 from collannot_torch.errors import CollannotError
 from collannot_torch.model_files import Header
 from collannot_torch.models import empty_model
@@ -42,7 +43,12 @@ def train(corpus: Corpus, config: Config, *, run_folder: str | Path | None = Non
     valid = None if splits is None or "valid" not in splits else corpus.subset(splits == "valid")
     corpus = corpus if splits is None else corpus.subset(splits == "train")
     if corpus.table.known.any(1).sum() < FEWEST_SONGS:
-        raise CollannotError(f"training needs at least {FEWEST_SONGS} labelled songs")
+        which = "" if splits is None else " whose split is `train`"
+        raise CollannotError(f"training needs at least {FEWEST_SONGS} labelled songs{which}")
+    untaught = ~corpus.table.known.any(0)
+    categories = zip(corpus.table.vocabulary.categories, corpus.table.vocabulary.spans, strict=True)
+    if names := [category.name for category, span in categories if untaught[span].all()]:
+        say(f"No training song is labelled for {', '.join(names)}, so the model knows nothing about that")
     config = replace(config, features=corpus.settings or config.features)
     run = Run() if run_folder is None else Run(Path(run_folder), _name(corpus, config))
 
@@ -56,6 +62,7 @@ def train(corpus: Corpus, config: Config, *, run_folder: str | Path | None = Non
             header = replace(header, conflicts=find_conflicts(job))
         tagger = Tagger(header, model).to(run.device).eval()
         fit_decision(tagger.decision, fitted.probabilities, job.known[job.watched], job.base_rates)
+        tagger.decision.thresholds[untaught] = 1  # Their probability of a half is ignorance, and no reason to say them.
         if run.logger is not None and run.rank == 0:
             describe(run.logger.experiment, tagger, job, fitted, valid)
     run.finish()

@@ -29,6 +29,18 @@ def test_a_table_and_features_give_a_model_that_tags_new_songs_under_the_tables_
     assert sum(labels == {"Genre": [row["genre"]]} for labels, row in zip(said, rows, strict=True)) >= 25
 
 
+def test_unlabelled_valid_songs_and_an_unlabelled_category_cost_no_model(collannot):
+    rows, arrays = made_up_features(20)
+    rows = [{"id": row["id"], "genre": "ab"[place % 2], "split": "train"} for place, row in enumerate(rows)]
+    write_table(Path("labels.csv"), [*rows[:-1], rows[-1] | {"genre": "", "split": "valid"}])
+    np.savez("features.npz", **arrays)
+    Path("words.yaml").write_text("genre: [a, b]\nmood: [calm, wild]")
+    command = ("train", "labels.csv", "--features", "features.npz", "--vocabulary", "words.yaml", "-o", "mine")
+    status, _, messages = collannot(*command, "--set", "crf.steps=3")
+    assert status == 0 and "on 19 songs" in messages and "No training song is labelled for mood" in messages
+    assert not any(song["labels"]["mood"] for song in Tagger.load("mine").tag("features.npz"))
+
+
 def test_an_unreadable_file_is_named_and_costs_the_status_but_not_the_model(collannot):
     rows = [{"path": made_up_song(Path(f"{seed}.flac"), seed), "genre": "ab"[seed % 2]} for seed in range(4)]
     Path("broken.mp3").write_text("no music")
@@ -53,6 +65,7 @@ def test_every_bad_row_is_named_with_its_line_before_any_work(collannot):
     [
         (("-o", "labels.csv"), "labels.csv exists and is not a model"),
         (("-o", "."), "is a folder"),
+        (("-o", "fast"), "means the ready-made model"),
         (("-o", "mine", "--set", "gmm.size=3"), "no setting 'size'"),
         (("-o", "mine", "--set", "streams=[mert]", "--features", GOLDEN / "songs.npz"), "no stream mert"),
         (("-o", "mine", "--features", "nan.npz"), "'s1' holds NaN"),

@@ -39,6 +39,8 @@ def test_the_papers_split_trains_on_a_seeded_quarter(table):
     [
         ({}, "fixed", None, "needs a `split` column"),
         ({}, None, 21, "the table has 20 artists"),
+        ({"groups": np.zeros(60, int)}, None, None, "one artist cannot be divided"),
+        ({"splits": np.array(["train"] + ["test"] * 59)}, None, None, "the table's split: fewer than 2"),
         ({}, "random", None, "not one of"),
         ({}, "paper", 3, "does not go with"),
         ({"folds": np.zeros(60, int)}, None, None, "no labelled songs are left to train on"),
