@@ -1,7 +1,7 @@
 """Features, a model and a decision in one module: from waveforms or files to words."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import groupby
@@ -21,12 +21,12 @@ from collannot_torch.extraction import Extracted, FeatureFile, extract
 from collannot_torch.features.extractor import FeatureExtractor
 from collannot_torch.features.facts import key_name, song_bpm
 from collannot_torch.features.settings import FeatureSettings
+from collannot_torch.inputs import Inputs, is_features, listed
 from collannot_torch.model_files import Header, locate_model, read_header
 from collannot_torch.model_input import Given, conform, evidence_of, select_streams
 from collannot_torch.models import empty_model
 from collannot_torch.streams import Song, Streams, best_device, collate, in_batches
 
-Inputs = str | Path | Iterable[str | Path]
 Subject = tuple[Annotation, Song]
 """What is known of a song before its labels, and its features: none if its file failed."""
 
@@ -110,8 +110,7 @@ class Tagger(nn.Module):
         """`tag`, one song at a time and in the order of the inputs."""
         by_id = {os.fspath(song): known for song, known in (given or {}).items()}
         by_path = {os.path.realpath(song): known for song, known in by_id.items()}
-        paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-        for are_features, run in groupby(paths, lambda path: Path(path).suffix.lower() == ".npz"):
+        for are_features, run in groupby(listed(inputs), is_features):
             if are_features:
                 subjects = (
                     (Annotation(id=name), song) for path in run for name, song in FeatureFile(Path(path)).items()

@@ -5,7 +5,7 @@ import ast
 from collannot_torch.folders import PACKAGE
 
 LAYERS = [
-    "errors console folders files spreadsheet annotation vocabulary streams",
+    "errors console folders files inputs spreadsheet annotation vocabulary streams",
     "schema code_version inference",
     "features.settings",
     "audio features config",

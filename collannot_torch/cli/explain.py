@@ -14,6 +14,7 @@ from collannot_torch.cli.options import FORMAT_HELP, ModelOption, OutputOption
 from collannot_torch.cli.output import check_output, emit, format_for
 from collannot_torch.console import say
 from collannot_torch.errors import AudioError, CollannotError
+from collannot_torch.inputs import is_features
 from collannot_torch.vocabulary import Vocabulary, folded
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ def explain(
     """Show why a song got its labels: what the audio said, and which other labels pushed for or against."""
     if features is None and not Path(song).is_file():
         raise CollannotError(f"{song}: no such file")
-    if Path(song).suffix.lower() == ".npz":
+    if is_features(song):
         raise CollannotError(f"name one of its songs: collannot explain ID --features {song}")
     check_output(output, [song, model, given, features])
 
@@ -59,6 +60,8 @@ def explain(
     if given and not known:
         say(f"{given} gives no labels for {song}")
     songs = None if features is None else FeatureFile(features)
+    if songs is not None and song not in songs and os.path.realpath(song) in songs:
+        song = os.path.realpath(song)
     if songs is not None and song not in songs:
         raise CollannotError(f"{features} has no song {song!r}; it has ids such as {next(iter(songs))!r}")
     try:

@@ -1,5 +1,6 @@
 """`collannot extract`"""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -22,6 +23,8 @@ def extract(
 
     if output.suffix.lower() != ".npz":
         raise CollannotError(f"the name of the output should end in .npz, and {output} does not")
+    if not any(map(os.path.lexists, inputs)):
+        raise CollannotError(f"{inputs[0]}: no such file or folder")
     settings = load_config(config).features
     paths = list(find_audio(inputs))
     if not paths:

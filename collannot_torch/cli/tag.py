@@ -16,6 +16,7 @@ from collannot_torch.cli.output import check_output, emit, format_for
 from collannot_torch.console import say
 from collannot_torch.errors import CollannotError
 from collannot_torch.folders import PACKAGE
+from collannot_torch.inputs import is_features
 
 if TYPE_CHECKING:
     from collannot_torch.library import Library
@@ -45,7 +46,6 @@ def tag(
 ) -> None:
     """Describe songs in words, and remember them for search, similar and report."""
     from collannot_torch.library import Library
-    from collannot_torch.library.library import is_features
 
     inputs = inputs or []
     format = format or format_for(output, Format.table)

@@ -12,6 +12,7 @@ import numpy as np
 
 from collannot_torch.annotation import Annotation
 from collannot_torch.errors import AudioError, CollannotError
+from collannot_torch.inputs import Inputs, is_features, listed
 from collannot_torch.library.database import Database, default_index
 from collannot_torch.library.index import Index, Model
 from collannot_torch.library.match import Match
@@ -22,8 +23,6 @@ from collannot_torch.library.scan import Scan
 from collannot_torch.library.tagging import IndexedRun, Tally, counted
 from collannot_torch.library.writing import Edit, Writer
 from collannot_torch.vocabulary import Vocabulary
-
-Inputs = str | Path | Iterable[str | Path]
 
 
 class Library:
@@ -75,7 +74,7 @@ class Library:
         """
         self.tally = Counter()
         runs: list[Iterable[Annotation]] = []
-        for are_features, group in groupby(_listed(inputs), is_features):
+        for are_features, group in groupby(listed(inputs), is_features):
             paths = list(group)
             if are_features or given is not None or beats or not remember:
                 fresh = self.model_file.tagger.stream(paths, given=given, beats=beats, cluster=cluster)
@@ -97,7 +96,7 @@ class Library:
 
     def undo(self, inputs: Inputs = (), *, dry_run: bool = False) -> list[Edit]:
         """Take back the latest `write`, or the latest within `inputs`. Fields that were edited since then stay."""
-        paths = _listed(inputs)
+        paths = listed(inputs)
         Scan(self.index, paths)  # Finds the files that have moved since.
         return self.writer(dry_run=dry_run).undo([Path(path).resolve() for path in paths])
 
@@ -111,7 +110,7 @@ class Library:
     def similar(self, examples: Inputs, limit: int | None = 20) -> list[Match]:
         """The songs whose scores are nearest to those of `examples`, which need not be in the index."""
         model = self.searched_model()
-        annotations = self._examples(model, _listed(examples))
+        annotations = self._examples(model, listed(examples))
         songs, scores = self.index.scores(model)
         fit = fit_to_songs(scores, np.array([model.score_vector(annotation) for annotation in annotations]))
         own = {os.path.realpath(annotation["path"]) for annotation in annotations}
@@ -125,7 +124,7 @@ class Library:
 
     def report(self, path: str | Path, folders: Inputs = ()) -> int:
         """Write a web page to browse and play the songs, or those in `folders`. Returns how many it shows."""
-        model, folders = self.searched_model(), _listed(folders)
+        model, folders = self.searched_model(), listed(folders)
         files = select_files(self.index.files(model), folders)
         matches = (self._match(model, song, file) for file, song in files.items())
         write_report(matches, model.vocabulary, path, title_for(folders))
@@ -174,11 +173,3 @@ class Library:
         if not annotations:
             raise CollannotError("name at least one audio file as an example")
         return annotations
-
-
-def is_features(path: str) -> bool:
-    return path.lower().endswith(".npz")
-
-
-def _listed(inputs: Inputs) -> list[str]:
-    return [os.fspath(path) for path in ([inputs] if isinstance(inputs, str | Path) else inputs)]
