@@ -79,7 +79,9 @@ def load_songs(table: LabelTable, settings: FeatureSettings | None, features: st
     if features is not None:
         file = FeatureFile(Path(features))
         if missing := [song for song in table.songs if song not in file]:
-            raise CollannotError(f"{features} lacks {len(missing)} of the table's songs, such as {missing[0]!r}")
+            lacks = f"{features} lacks {len(missing)} of the table's songs, such as {missing[0]!r}"
+            hint = ". A table with paths names its songs by their resolved paths, not by id" * table.is_audio
+            raise CollannotError(f"{lacks}; it has ids such as {next(iter(file))!r}{hint}")
         return Corpus(table, SongStore(file[song] for song in table.songs), file.settings)
     if settings is None:
         raise CollannotError("this model was trained on given features: name their .npz with --features")

@@ -11,6 +11,8 @@ import torch
 from collannot_torch.config import Config
 from collannot_torch.console import say
 from collannot_torch.errors import CollannotError
+from collannot_torch.labels import LabelTable
+from collannot_torch.labels.problems import SHOWN
 from collannot_torch.model_files import Header
 from collannot_torch.models import empty_model
 from collannot_torch.tagger import Tagger
@@ -45,10 +47,7 @@ def train(corpus: Corpus, config: Config, *, run_folder: str | Path | None = Non
     if corpus.table.known.any(1).sum() < FEWEST_SONGS:
         which = "" if splits is None else " whose split is `train`"
         raise CollannotError(f"training needs at least {FEWEST_SONGS} labelled songs{which}")
-    untaught = ~corpus.table.known.any(0)
-    categories = zip(corpus.table.vocabulary.categories, corpus.table.vocabulary.spans, strict=True)
-    if names := [category.name for category, span in categories if untaught[span].all()]:
-        say(f"No training song is labelled for {', '.join(names)}, so the model knows nothing about that")
+    _name_gaps(corpus.table)
     config = replace(config, features=corpus.settings or config.features)
     run = Run() if run_folder is None else Run(Path(run_folder), _name(corpus, config))
 
@@ -62,11 +61,21 @@ def train(corpus: Corpus, config: Config, *, run_folder: str | Path | None = Non
             header = replace(header, conflicts=find_conflicts(job))
         tagger = Tagger(header, model).to(run.device).eval()
         fit_decision(tagger.decision, fitted.probabilities, job.known[job.watched], job.base_rates)
-        tagger.decision.thresholds[untaught] = 1  # Their probability of a half is ignorance, and no reason to say them.
+        tagger.decision.thresholds[~job.known.any(0)] = 1  # Their probability of a half is only ignorance.
         if run.logger is not None and run.rank == 0:
             describe(run.logger.experiment, tagger, job, fitted, valid)
     run.finish()
     return tagger
+
+
+def _name_gaps(table: LabelTable) -> None:
+    vocabulary = table.vocabulary
+    categories = zip(vocabulary.categories, vocabulary.spans, strict=True)
+    if names := [category.name for category, span in categories if not table.known[:, span].any()]:
+        say(f"No training song is labelled for {', '.join(names)}, so the model knows nothing about that")
+    never_denied = table.known.any(0) & (table.present == table.known).all(0) & ~table.known.all(0)
+    if names := [vocabulary.names[label] for label in never_denied.nonzero()[0][:SHOWN]]:
+        say(f"No song is known to lack {', '.join(names)}, so all will get it. An empty cell is unknown; `-` is none")
 
 
 def _name(corpus: Corpus, config: Config) -> str:

@@ -3,6 +3,7 @@ import math
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.material import GOLDEN
@@ -24,6 +25,13 @@ def test_each_chosen_label_is_shown_with_pushes_that_add_up_to_it(collannot):
 def test_labels_are_asked_for_by_name_or_category_in_any_case(collannot):
     _, output, _ = collannot(*FROM_FEATURES, "--label", "rock", "--label", "Genre.Pop", "--label", "mood")
     assert re.findall(r"^\S+", output, re.MULTILINE) == ["genre.Rock", "genre.Pop", "mood.calm", "mood.wild"]
+
+
+def test_a_relative_path_finds_its_song_among_extracted_features(collannot):
+    with np.load(GOLDEN / "songs.npz") as songs:
+        own = {key: songs[key] for key in songs if key.partition("::")[0] == "s0"}
+    np.savez("music.npz", **{key.replace("s0", Path("a.flac").resolve().as_posix(), 1): own[key] for key in own})
+    assert collannot("explain", "a.flac", "--features", "music.npz", *FROM_FEATURES[4:]) == collannot(*FROM_FEATURES)
 
 
 def test_a_given_label_is_marked_and_pushes_the_others(collannot):

@@ -30,6 +30,7 @@ def test_good_files_are_written_and_bad_ones_named(tmp_path):
         ("music", "music/a.wav", r"end in \.npz"),
         ("music", "missing/a.npz", "cannot write"),
         ("none", "a.npz", "no audio"),
+        ("misspelt", "a.npz", "no such file"),
     ],
 )
 def test_a_wrong_call_is_refused_before_any_work(tmp_path, source, output, cause):

@@ -41,6 +41,13 @@ def test_unlabelled_valid_songs_and_an_unlabelled_category_cost_no_model(collann
     assert not any(song["labels"]["mood"] for song in Tagger.load("mine").tag("features.npz"))
 
 
+def test_a_label_that_no_song_is_known_to_lack_is_pointed_out(collannot):
+    Path("labels.csv").write_text("id,genre,vocal,kind\na,Jazz,Female,song\nb,Rock,,song\n")
+    np.savez("features.npz", a=[0.0, 1], b=[1.0, 0])
+    status, _, messages = collannot("train", "labels.csv", "--features", "features.npz", *QUICK, "-o", "mine")
+    assert status == 0 and "known to lack vocal.Female, so" in messages
+
+
 def test_an_unreadable_file_is_named_and_costs_the_status_but_not_the_model(collannot):
     rows = [{"path": made_up_song(Path(f"{seed}.flac"), seed), "genre": "ab"[seed % 2]} for seed in range(4)]
     Path("broken.mp3").write_text("no music")
@@ -70,7 +77,10 @@ def test_every_bad_row_is_named_with_its_line_before_any_work(collannot):
         (("-o", "mine", "--set", "streams=[mert]", "--features", GOLDEN / "songs.npz"), "no stream mert"),
         (("-o", "mine", "--features", "nan.npz"), "'s1' holds NaN"),
         (("-o", "mine", "--features", "ragged.npz"), "'s1' has a width of 4"),
-        (("-o", "mine", "--features", "few.npz"), "lacks 1 of the table's songs, such as 's1'"),
+        (
+            ("-o", "mine", "--features", "few.npz"),
+            "lacks 1 of the table's songs, such as 's1'; it has ids such as 's0'",
+        ),
         (("-o", "mine"), "name an .npz of them with --features"),
     ],
 )
