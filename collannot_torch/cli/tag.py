@@ -1,7 +1,7 @@
 """`collannot tag`"""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -97,7 +97,19 @@ def _annotate(
         known = read_given(given, library.model_file.vocabulary, say)
     if not inputs:
         say("Tagging the example clips. Name a file or a folder to tag your own music.")
-    return library.stream(inputs or PACKAGE / "clips", given=known, beats=beats, cluster=cluster, remember=bool(inputs))
+    songs = library.stream(
+        inputs or PACKAGE / "clips", given=known, beats=beats, cluster=cluster, remember=bool(inputs)
+    )
+    return _with_strangers_told(songs, known) if known else songs
+
+
+def _with_strangers_told(songs: Iterable[Annotation], known: Collection[str]) -> Iterator[Annotation]:
+    met = False
+    for song in songs:
+        met = met or (song["id"] if "id" in song else os.path.realpath(song["path"])) in known
+        yield song
+    if not met:
+        say(f"--given had no effect: none of its songs, such as {one_line(next(iter(known)))}, is among the inputs")
 
 
 def _with_errors_told(songs: Iterable[Annotation]) -> Iterator[Annotation]:

@@ -146,3 +146,9 @@ def test_searching_imports_no_torch(run):
     for command in (["search", "jazz"], ["similar", "music/a.flac"]):
         call = [sys.executable, "-X", "importtime", "-m", "collannot_torch", *command]
         assert " torch\n" not in subprocess.run(call, capture_output=True, text=True, check=True).stderr
+
+
+@pytest.mark.parametrize(("listed", "told"), [("music/a.flac", False), ("elsewhere/a.flac", True)])
+def test_known_labels_that_fit_no_input_are_pointed_out(run, listed, told):
+    Path("given.csv").write_text(f"path,genre\n{listed},Jazz\n")
+    assert ("--given had no effect" in run("tag", "music", "--given", "given.csv")[2]) == told
