@@ -11,6 +11,7 @@ from typing import Self, cast
 import numpy as np
 
 from collannot_torch.annotation import Annotation
+from collannot_torch.console import say
 from collannot_torch.errors import AudioError, CollannotError
 from collannot_torch.inputs import Inputs, is_features, listed
 from collannot_torch.library.database import Database, default_index
@@ -142,7 +143,11 @@ class Library:
         if not models:
             by = f" by {self._requested}" if self._requested else ""
             raise CollannotError(f"the index {self.path} has no songs tagged{by}; run `collannot tag FOLDER` first")
-        return max(reversed(models), key=self.index.file_count) if len(models) > 1 else models[0]
+        if len(models) == 1:
+            return models[0]
+        model = max(reversed(models), key=self.index.file_count)
+        say(f"Using the tags of {model.path.name}, which has tagged the most. --model chooses another.")
+        return model
 
     def _ranked(self, model: Model, songs: list[int], fit: np.ndarray) -> Iterator[Match]:
         for row in np.argsort(-fit, kind="stable"):

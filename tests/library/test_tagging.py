@@ -156,3 +156,13 @@ def test_runs_at_once_agree(music, analysed):
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(run, range(4))) == [(list(FakeModel("default", []).stream([music])), "ok", 4)] * 4
+
+
+def test_among_several_models_the_one_that_is_searched_is_named(library, music, capsys):
+    library.tag(music / "0.flac")
+    library.songs()
+    assert "Using" not in capsys.readouterr().err
+    with Library(model="other") as other:
+        other.tag(music)
+    assert len(library.songs()) == 4
+    assert "Using the tags of other" in capsys.readouterr().err
