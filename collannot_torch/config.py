@@ -9,8 +9,8 @@ import yaml
 
 from collannot_torch.errors import CollannotError
 from collannot_torch.features.settings import FeatureSettings
-from collannot_torch.folders import config_folder
-from collannot_torch.schema import Between, build
+from collannot_torch.io.files import config_folder
+from collannot_torch.io.schema import Between, build
 
 Share = Annotated[float, Between(0.001, 1)]
 Statistic = Literal["mean", "change", "repetition", "covariance"]

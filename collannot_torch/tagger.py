@@ -10,22 +10,21 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from collannot_torch.annotation import Annotation
-from collannot_torch.audio import find_audio
-from collannot_torch.checkpoint import fingerprint, read_checkpoint, write_checkpoint
-from collannot_torch.decision import Decision, Prediction
+from collannot_torch.audio.files import Inputs, find_audio, is_features, listed
 from collannot_torch.errors import AudioError, CollannotError
-from collannot_torch.explanation import Reason, reasons
-from collannot_torch.export import write_program
 from collannot_torch.extraction import Extracted, FeatureFile, extract
 from collannot_torch.features.extractor import FeatureExtractor
 from collannot_torch.features.facts import key_name, song_bpm
 from collannot_torch.features.settings import FeatureSettings
-from collannot_torch.inputs import Inputs, is_features, listed
-from collannot_torch.model_files import Header, locate_model, read_header
-from collannot_torch.model_input import Given, conform, evidence_of, select_streams
-from collannot_torch.models import empty_model
-from collannot_torch.streams import Song, Streams, best_device, collate, in_batches
+from collannot_torch.features.streams import Song, Streams, best_device, collate, in_batches
+from collannot_torch.labels.annotation import Annotation
+from collannot_torch.models.checkpoint import fingerprint, read_checkpoint, write_checkpoint
+from collannot_torch.models.decision import Decision, Prediction
+from collannot_torch.models.explanation import Reason, reasons
+from collannot_torch.models.export import write_program
+from collannot_torch.models.header import Header, locate_model, read_header
+from collannot_torch.models.inputs import Given, conform, evidence_of, select_streams
+from collannot_torch.models.methods import empty_model
 
 Subject = tuple[Annotation, Song]
 """What is known of a song before its labels, and its features: none if its file failed."""

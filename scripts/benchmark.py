@@ -13,7 +13,7 @@ import benchmarks
 import psutil
 from benchmarks.timing import Bench
 
-from collannot_torch.folders import cache_folder
+from collannot_torch.io.files import cache_folder
 
 TOPICS = [module.name for module in pkgutil.iter_modules(benchmarks.__path__) if module.name != "timing"]
 CODECS = (".mp3", ".flac", ".m4a", ".ogg")

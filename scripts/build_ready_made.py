@@ -13,10 +13,10 @@ from ready_made.other_music import check_other_music
 from ready_made.probes import make_probes
 from ready_made.songs import read_songs
 
+from collannot_torch.cli.console import say
 from collannot_torch.config import Config, load_config
-from collannot_torch.console import say
 from collannot_torch.features.settings import FeatureSettings
-from collannot_torch.model_files import READY_MADE
+from collannot_torch.models.header import READY_MADE
 
 CARD = Path(__file__).parents[1] / "docs" / "model-card.md"
 

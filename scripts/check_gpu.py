@@ -16,18 +16,19 @@ import torch
 from torch import Tensor
 
 from collannot_torch import Tagger
-from collannot_torch.audio import Excerpt, Recording, find_audio
 from collannot_torch.audio.decoders import Decoders
+from collannot_torch.audio.files import find_audio
+from collannot_torch.audio.recording import Excerpt, Recording
 from collannot_torch.config import load_config
 from collannot_torch.extraction.analyser import analyse, build_extractor
 from collannot_torch.extraction.cache import SIZE_VARIABLE
 from collannot_torch.extraction.cores import allowed_cores
 from collannot_torch.features.settings import FeatureSet, FeatureSettings
-from collannot_torch.folders import PACKAGE, cache_folder
 from collannot_torch.inference import Decoder, Potentials
+from collannot_torch.io.files import PACKAGE, cache_folder
 from collannot_torch.labels import LabelTable, load_vocabulary
-from collannot_torch.model_files import Header
-from collannot_torch.models import empty_model
+from collannot_torch.models.header import Header
+from collannot_torch.models.methods import empty_model
 from collannot_torch.training import Corpus
 from collannot_torch.training.job import Job
 from collannot_torch.training.pipeline import METHODS

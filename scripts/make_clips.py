@@ -6,7 +6,7 @@ from pathlib import Path
 import av
 import numpy as np
 
-from collannot_torch.folders import PACKAGE
+from collannot_torch.io.files import PACKAGE
 
 RATE = 48_000
 BIT_RATE = 32_000

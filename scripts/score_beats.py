@@ -14,10 +14,10 @@ import mir_eval
 import numpy as np
 import torch
 
-from collannot_torch.audio import read_waveform
+from collannot_torch.audio.recording import read_waveform
 from collannot_torch.features.extractor import FeatureExtractor
 from collannot_torch.features.settings import FeatureSettings
-from collannot_torch.streams import separate
+from collannot_torch.features.streams import separate
 
 TEMPO_TOLERANCE = 0.04
 FORGIVEN_FACTORS = (1, 2, 3, 1 / 2, 1 / 3)

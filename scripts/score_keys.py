@@ -13,7 +13,7 @@ import mir_eval
 import numpy as np
 import torch
 
-from collannot_torch.audio import read_waveform
+from collannot_torch.audio.recording import read_waveform
 from collannot_torch.features.extractor import FeatureExtractor
 from collannot_torch.features.facts import key_name
 from collannot_torch.features.settings import FeatureSettings

@@ -5,8 +5,8 @@ import pytest
 
 from collannot_torch import CollannotError
 from collannot_torch.config import Config, GmmSettings, load_config
-from collannot_torch.folders import config_folder
-from collannot_torch.schema import build
+from collannot_torch.io.files import config_folder
+from collannot_torch.io.schema import build
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in config_folder().glob("*.yaml")))

@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 from collannot_torch import extraction, training
-from collannot_torch.audio import read_waveform
+from collannot_torch.audio.recording import read_waveform
 from collannot_torch.config import Config, load_config
 from collannot_torch.features.settings import FeatureSettings
 from collannot_torch.labels import read_labels

@@ -2,20 +2,21 @@
 
 import ast
 
-from collannot_torch.folders import PACKAGE
+from collannot_torch.io.files import PACKAGE
 
 LAYERS = [
-    "errors console folders files inputs spreadsheet annotation vocabulary streams",
-    "schema code_version inference",
+    "errors",
+    "io",
     "features.settings",
-    "audio features config",
-    "labels extraction model_files",
-    "models checkpoint model_input measures",
-    "decision",
-    "explanation export",
+    "audio config",
+    "labels",
+    "inference",
+    "features",
+    "extraction models",
     "tagger",
-    "training library",
+    "training",
     "evaluation",
+    "library",
     "__init__",
     "cli",
     "__main__",
@@ -25,7 +26,7 @@ LAYERS = [
 HEIGHTS = {part: height for height, layer in enumerate(LAYERS) for part in layer.split()}
 ONLY_IN = {
     "pytorch_lightning": {"training"},
-    "torchmetrics": {"measures", "evaluation", "training"},
+    "torchmetrics": {"labels", "evaluation", "training"},
     "matplotlib": {"training"},
     "torchaudio": {"features", "models", "training"},
     "av": {"audio", "library"},
@@ -33,6 +34,7 @@ ONLY_IN = {
     "sqlite3": {"library"},
     "ray": {"extraction"},
     "typer": {"cli"},
+    "rich": {"cli"},
 }
 
 

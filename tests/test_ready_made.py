@@ -7,11 +7,11 @@ import torch
 from torchaudio.functional import resample
 
 from collannot_torch import Tagger
-from collannot_torch.audio import read_waveform
+from collannot_torch.audio.recording import read_waveform
 from collannot_torch.config import load_config
-from collannot_torch.folders import PACKAGE
+from collannot_torch.io.files import PACKAGE
 from collannot_torch.labels import load_vocabulary
-from collannot_torch.model_files import READY_MADE, read_header
+from collannot_torch.models.header import READY_MADE, read_header
 from scripts.ready_made.evidence import CONFLICTS, QUESTIONS, VOCABULARY
 from scripts.ready_made.regression import Regression
 from scripts.ready_made.songs import words_of

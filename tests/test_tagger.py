@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from collannot_torch import CollannotError, Tagger
-from collannot_torch.audio import read_waveform
+from collannot_torch.audio.recording import read_waveform
 from collannot_torch.errors import AudioError
 from collannot_torch.extraction import FeatureFile
 from tests.audio.sounds import tune, write

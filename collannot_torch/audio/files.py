@@ -22,6 +22,16 @@ CLUTTER = re.compile(
 )
 """The files and folders that systems and file servers keep beside the music, and those of deleted songs."""
 
+Inputs = str | Path | Iterable[str | Path]
+
+
+def listed(inputs: Inputs) -> list[str]:
+    return [os.fspath(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+
+
+def is_features(path: str | Path) -> bool:
+    return os.fspath(path).lower().endswith(".npz")
+
 
 def find_audio(inputs: Iterable[str | Path]) -> Iterator[str]:
     """Files as they are given, and in place of each folder the audio files below it, in order of name.

@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from collannot_torch.cli.console import say, showing_logs
 from collannot_torch.cli.evaluate import ListsAfterLabels, evaluate
 from collannot_torch.cli.explain import explain
 from collannot_torch.cli.export import export
@@ -14,7 +15,6 @@ from collannot_torch.cli.similar import similar
 from collannot_torch.cli.tag import tag
 from collannot_torch.cli.timeline import timeline
 from collannot_torch.cli.train import train
-from collannot_torch.console import say
 from collannot_torch.errors import CollannotError
 
 app = typer.Typer(
@@ -37,7 +37,8 @@ app.command()(export)
 
 def main() -> None:
     try:
-        app()
+        with showing_logs():
+            app()
     except (CollannotError, OSError) as error:
         say(f"error: {error}", style="red")
         sys.exit(2)

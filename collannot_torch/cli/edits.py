@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
+from collannot_torch.cli.console import say
 from collannot_torch.cli.formats import Format, csv_lines, json_lines, one_line
-from collannot_torch.console import say
 
 if TYPE_CHECKING:
     from collannot_torch.library.writing import Edit

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from collannot_torch.cli.console import say
 from collannot_torch.cli.output import emit
-from collannot_torch.console import say
 
 
 class Format(StrEnum):

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from collannot_torch.audio.files import is_features
+from collannot_torch.cli.console import say
 from collannot_torch.cli.formats import json_lines, one_line
 from collannot_torch.cli.options import FORMAT_HELP, ModelOption, OutputOption
 from collannot_torch.cli.output import check_output, emit, format_for
-from collannot_torch.console import say
 from collannot_torch.errors import AudioError, CollannotError
-from collannot_torch.inputs import is_features
-from collannot_torch.vocabulary import Vocabulary, folded
+from collannot_torch.labels.vocabulary import Vocabulary, folded
 
 if TYPE_CHECKING:
-    from collannot_torch.explanation import Reason
+    from collannot_torch.models.explanation import Reason
 
 MOST_PUSHES = 4
 NOTICEABLE = 0.005

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from collannot_torch.cli.console import say
 from collannot_torch.cli.options import ModelOption
-from collannot_torch.console import say
 from collannot_torch.errors import CollannotError
 
 

@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
-from collannot_torch.console import say, track
+from collannot_torch.cli.console import say
 from collannot_torch.errors import CollannotError
+from collannot_torch.io.progress import track
 
 
 def extract(
@@ -17,8 +18,8 @@ def extract(
     cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Analyse on this Ray cluster.")] = None,
 ) -> None:
     """Save the features of audio files, to train on or to tag later."""
-    from collannot_torch.audio import find_audio
     from collannot_torch.audio.decoders import start_decoder
+    from collannot_torch.audio.files import find_audio
     from collannot_torch.config import load_config
 
     if output.suffix.lower() != ".npz":

@@ -7,10 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
 from typing import Any
 
-from collannot_torch.annotation import Annotation
-from collannot_torch.console import printable
-from collannot_torch.spreadsheet import safe_cell
-from collannot_torch.vocabulary import Vocabulary
+from collannot_torch.io.text import printable, safe_cell
+from collannot_torch.labels.annotation import Annotation
+from collannot_torch.labels.vocabulary import Vocabulary
 
 
 class Format(StrEnum):

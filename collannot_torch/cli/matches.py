@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from collannot_torch.cli.console import say
 from collannot_torch.cli.formats import csv_lines, json_lines, one_line
 from collannot_torch.cli.options import FORMAT_HELP
 from collannot_torch.cli.output import emit, format_for
-from collannot_torch.console import say
 
 if TYPE_CHECKING:
     from collannot_torch.library import Match

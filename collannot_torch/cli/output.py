@@ -8,8 +8,9 @@ from enum import StrEnum
 from pathlib import Path
 from typing import TypeVar
 
-from collannot_torch.console import messages, printable
+from collannot_torch.cli.console import messages
 from collannot_torch.errors import CollannotError
+from collannot_torch.io.text import printable
 
 AnyFormat = TypeVar("AnyFormat", bound=StrEnum)
 _ERASE_LINE = "\r\x1b[2K"

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
+from collannot_torch.cli.console import say
 from collannot_torch.cli.options import IndexedModelOption, IndexOption
 from collannot_torch.cli.output import check_output
-from collannot_torch.console import say
 
 
 def report(

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from collannot_torch.annotation import Annotation
+from collannot_torch.audio.files import is_features
+from collannot_torch.cli.console import say
 from collannot_torch.cli.edits import EditLog
 from collannot_torch.cli.formats import Format, one_line, render, song_name
 from collannot_torch.cli.options import FormatOption, IndexOption, ModelOption, OutputOption
 from collannot_torch.cli.output import check_output, emit, format_for
-from collannot_torch.console import say
 from collannot_torch.errors import CollannotError
-from collannot_torch.folders import PACKAGE
-from collannot_torch.inputs import is_features
+from collannot_torch.io.files import PACKAGE
+from collannot_torch.labels.annotation import Annotation
 
 if TYPE_CHECKING:
     from collannot_torch.library import Library

@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
+from collannot_torch.cli.console import say
 from collannot_torch.cli.formats import Format, render
 from collannot_torch.cli.options import FormatOption, ModelOption, OutputOption
 from collannot_torch.cli.output import check_output, emit, format_for
-from collannot_torch.console import say
 from collannot_torch.errors import AudioError
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from collannot_torch.console import say
+from collannot_torch.cli.console import say
 from collannot_torch.errors import CollannotError
 
 
@@ -43,7 +43,7 @@ def train(
 
 def _check_output(output: Path) -> None:
     """Before the work, not after it. Only an older model is ever replaced."""
-    from collannot_torch.model_files import read_header, ready_made_models
+    from collannot_torch.models.header import read_header, ready_made_models
 
     if str(output) in ready_made_models():
         raise CollannotError(f"--model {output} means the ready-made model; name yours {output}.safetensors")

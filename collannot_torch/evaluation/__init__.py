@@ -3,6 +3,6 @@
 from collannot_torch.evaluation.bootstrap import Difference
 from collannot_torch.evaluation.comparison import Evaluation, compare
 from collannot_torch.evaluation.runs import evaluate
-from collannot_torch.measures import Measures, Predicted, measure
+from collannot_torch.labels.measures import Measures, Predicted, measure
 
 __all__ = ["Difference", "Evaluation", "Measures", "Predicted", "compare", "evaluate", "measure"]

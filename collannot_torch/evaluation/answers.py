@@ -10,9 +10,9 @@ from collannot_torch.evaluation.trials import Trial
 from collannot_torch.inference import Decoder, Potentials
 from collannot_torch.labels import LabelTable
 from collannot_torch.labels.given import Given
+from collannot_torch.labels.vocabulary import Vocabulary
 from collannot_torch.tagger import Tagger
 from collannot_torch.training import Corpus
-from collannot_torch.vocabulary import Vocabulary
 
 
 @dataclass

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from collannot_torch.labels import LabelTable
-from collannot_torch.measures import Measures, Predicted
+from collannot_torch.labels.measures import Measures, Predicted
 
 RESAMPLES = 1000
 MEASURES = ("f", "macro_f", "auc", "mean_average_precision")

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from collannot_torch.errors import CollannotError
 from collannot_torch.evaluation.bootstrap import Difference, differences
 from collannot_torch.labels import LabelTable
-from collannot_torch.measures import Measures, Predicted, measure
+from collannot_torch.labels.measures import Measures, Predicted, measure
 
 
 @dataclass(frozen=True, eq=False)

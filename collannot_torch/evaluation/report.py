@@ -8,11 +8,10 @@ from dataclasses import asdict, astuple, fields
 from pathlib import Path
 from typing import Any
 
-from collannot_torch.console import printable
 from collannot_torch.evaluation.bootstrap import Interval
 from collannot_torch.evaluation.comparison import Evaluation
-from collannot_torch.measures import PRECISION_AT, Agreement, LabelMeasures
-from collannot_torch.spreadsheet import safe_cell
+from collannot_torch.io.text import printable, safe_cell
+from collannot_torch.labels.measures import PRECISION_AT, Agreement, LabelMeasures
 
 Cell = str | int | float
 

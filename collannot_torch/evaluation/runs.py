@@ -1,5 +1,6 @@
 """From a label table and some configs or models to their evaluation."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -8,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from collannot_torch.config import load_config
-from collannot_torch.console import say
 from collannot_torch.errors import CollannotError
 from collannot_torch.evaluation.answers import Answers, places_in, rows_of, training_part
 from collannot_torch.evaluation.comparison import Evaluation, compare
@@ -16,9 +16,11 @@ from collannot_torch.evaluation.trials import Trial, held_out, plan_trials
 from collannot_torch.features.settings import FeatureSettings
 from collannot_torch.labels import LabelTable, load_vocabulary, read_labels
 from collannot_torch.labels.problems import SHOWN, suggestion
+from collannot_torch.labels.vocabulary import Vocabulary
 from collannot_torch.tagger import Tagger
 from collannot_torch.training import Corpus, load_songs, train
-from collannot_torch.vocabulary import Vocabulary
+
+logger = logging.getLogger(__name__)
 
 PRIOR = "prior"
 
@@ -87,7 +89,7 @@ class _Run:
             rows = rows_of(corpus, self.table)
             answers = self.answers[name] = Answers(self.table)
             for number, trial in enumerate(trials, 1):
-                say(f"{name}: training {number} of {len(trials)}")
+                logger.info(f"{name}: training {number} of {len(trials)}")
                 tagger = train(training_part(corpus, trial.train[rows]), config)
                 answers.ask(tagger, corpus, trial.test, self.given)
 
@@ -123,7 +125,7 @@ class _Run:
             has = f"it has {_some(vocabulary.names)}; the table has {_some(own.names)}"
             raise CollannotError(f"{name} knows none of the labels to be scored: {has}")
         if lacking := [own.names[place] for place in np.flatnonzero(self.scored & ~shared)]:
-            say(f"{name} lacks {len(lacking)} of the table's labels, which are not scored: {_some(lacking)}")
+            logger.warning(f"{name} lacks {len(lacking)} of the table's labels, which are not scored: {_some(lacking)}")
         self.scored &= shared
 
 

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import nn
 
-from collannot_torch.audio import Excerpt
+from collannot_torch.audio.recording import Excerpt
 from collannot_torch.errors import CollannotError
 from collannot_torch.extraction.cores import single_core_threads
 from collannot_torch.features.settings import SAMPLE_RATE, FeatureSettings
-from collannot_torch.streams import Song, separate
+from collannot_torch.features.streams import Song, separate
 
 GPU_BATCH = 64 * 30 * SAMPLE_RATE
 """Samples in a batch on a GPU. On a CPU each section goes alone, which keeps its tensors in the core's cache."""

@@ -9,11 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from collannot_torch.audio.files import open_audio
-from collannot_torch.code_version import feature_code_version
 from collannot_torch.errors import CollannotError
+from collannot_torch.features.code_version import feature_code_version
 from collannot_torch.features.settings import FeatureSettings
-from collannot_torch.files import replacing
-from collannot_torch.folders import cache_folder
+from collannot_torch.io.files import cache_folder, replacing
 
 SIZE_VARIABLE = "COLLANNOT_CACHE_GB"
 DEFAULT_GB = 5

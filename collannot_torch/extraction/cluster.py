@@ -11,12 +11,13 @@ from typing import Any
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
-from collannot_torch.code_version import feature_code_version
-from collannot_torch.console import say
 from collannot_torch.errors import CollannotError
 from collannot_torch.extraction.extracted import Extracted
 from collannot_torch.extraction.pipeline import extract_here
+from collannot_torch.features.code_version import feature_code_version
 from collannot_torch.features.settings import FeatureSettings
+
+logger = logging.getLogger(__name__)
 
 try:
     import ray
@@ -80,7 +81,9 @@ def _connection(address: str) -> Iterator[None]:
         return
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     # Ray reports a lost worker on standard output, where our results go, and has no setting for that.
-    with patch("ray._private.worker.print_to_stdstream", lambda data, ignore_prefix: say(" ".join(data["lines"]))):
+    with patch(
+        "ray._private.worker.print_to_stdstream", lambda data, ignore_prefix: logger.info(" ".join(data["lines"]))
+    ):
         try:
             if address != "auto":
                 _knock(address)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 
 from collannot_torch.extraction.packing import pack, unpack
-from collannot_torch.streams import Song
+from collannot_torch.features.streams import Song
 
 
 class Section(NamedTuple):

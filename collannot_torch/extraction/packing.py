@@ -5,7 +5,7 @@ import math
 import numpy as np
 import torch
 
-from collannot_torch.streams import Song
+from collannot_torch.features.streams import Song
 
 Shapes = dict[str, tuple[int, ...]]
 

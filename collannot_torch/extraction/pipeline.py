@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from collannot_torch.audio import Excerpt
 from collannot_torch.audio.decoders import Decoders
+from collannot_torch.audio.recording import Excerpt
 from collannot_torch.errors import AudioError
 from collannot_torch.extraction.analyser import Analyser
 from collannot_torch.extraction.cache import FeatureCache
 from collannot_torch.extraction.extracted import Extracted, Section
 from collannot_torch.features.settings import SAMPLE_RATE, FeatureSettings
-from collannot_torch.streams import Song
+from collannot_torch.features.streams import Song
 
 FILES_AHEAD_PER_CORE = 4
 FILES_AHEAD_FOR_GPU = 128

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import overload
 
 from collannot_torch.extraction.packing import Shapes, pack, unpack
-from collannot_torch.streams import Song
+from collannot_torch.features.streams import Song
 
 
 class SongStore(Sequence[Song]):

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 
 from collannot_torch.features.onsets import HOP, ONSET_RATE, SIZE, OnsetCurve, interpolate, salience
 from collannot_torch.features.spectrum import PowerSpectrum
+from collannot_torch.features.streams import Steps
 from collannot_torch.features.tempo import FASTEST_BPM, BeatPeriod
-from collannot_torch.streams import Steps
 
 CELLS = 32
 SHORTEST, LONGEST = 26, 40

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from collannot_torch.features import rhythm, timbre
 from collannot_torch.features.beats import ONSET_RATE, Pulse
-from collannot_torch.streams import Steps, Streams
+from collannot_torch.features.streams import Steps, Streams
 
 COLUMNS = (*(f"{name}_{moment}" for moment in ("mean", "deviation") for name in timbre.COLUMNS), *rhythm.COLUMNS)
 

@@ -7,7 +7,7 @@ from collannot_torch.errors import CollannotError
 from collannot_torch.features.beats import BeatTracker
 from collannot_torch.features.loudness import normalise_loudness
 from collannot_torch.features.settings import SAMPLE_RATE, FeatureSet, FeatureSettings
-from collannot_torch.streams import Steps, Streams
+from collannot_torch.features.streams import Steps, Streams
 
 
 def build_set(name: FeatureSet) -> nn.Module:

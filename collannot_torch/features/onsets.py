@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from collannot_torch.features.settings import SAMPLE_RATE
 from collannot_torch.features.spectrum import mel_filters
-from collannot_torch.streams import Steps
+from collannot_torch.features.streams import Steps
 
 ONSET_RATE = 100
 """Frames per second."""

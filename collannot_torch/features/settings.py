@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from collannot_torch.schema import Between
+from collannot_torch.io.schema import Between
 
 SAMPLE_RATE = 16_000
 """Above 8 kHz, collections differ by codec more than by music, and a model would learn that."""

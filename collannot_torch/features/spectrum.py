@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torchaudio.functional import melscale_fbanks
 
 from collannot_torch.features.settings import SAMPLE_RATE
-from collannot_torch.streams import Steps
+from collannot_torch.features.streams import Steps
 
 BLOCK_SAMPLES = 2**19
 """Frames are transformed in blocks, as getting fresh memory for a whole song costs more than its FFTs."""

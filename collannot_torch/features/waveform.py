@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 from collannot_torch.features.musicnn.patches import LONG_SONG_SPACING, SPACING, cut_patches
-from collannot_torch.streams import Streams
+from collannot_torch.features.streams import Streams
 
 WAVEFORM = "waveform"
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from collannot_torch.errors import CollannotError
 from collannot_torch.inference.potentials import Evidence, Potentials
-from collannot_torch.vocabulary import Vocabulary
+from collannot_torch.labels.vocabulary import Vocabulary
 
 LARGEST_SCORE = 1e15
 BARRED = 1e30

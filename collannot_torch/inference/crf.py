@@ -7,7 +7,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from collannot_torch.errors import CollannotError
 from collannot_torch.inference.mean_field import ITERATIONS, MeanField
 from collannot_torch.inference.potentials import Evidence, Potentials, pair_mask
-from collannot_torch.vocabulary import Vocabulary
+from collannot_torch.labels.vocabulary import Vocabulary
 
 
 class CRF(nn.Module):

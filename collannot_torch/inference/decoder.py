@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from collannot_torch.inference.counts import BARRED, LARGEST_SCORE, Choice, Counts
 from collannot_torch.inference.potentials import Evidence, Potentials, full_precision, messages, pair_mask
 from collannot_torch.inference.search import Found, search
-from collannot_torch.vocabulary import Vocabulary
+from collannot_torch.labels.vocabulary import Vocabulary
 
 CHAINS = 32
 QUICK = (0.8, 0.3, 0.0)

@@ -11,7 +11,7 @@ from collannot_torch.inference.count_tree import CountTree
 from collannot_torch.inference.counts import LARGEST_SCORE, Choice, Counts
 from collannot_torch.inference.enumerated import Enumerated, LabelSets, is_small
 from collannot_torch.inference.potentials import Evidence, Potentials, full_precision, messages
-from collannot_torch.vocabulary import Vocabulary
+from collannot_torch.labels.vocabulary import Vocabulary
 
 ITERATIONS = 3
 CERTAIN = 1000.0

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 from collannot_torch.errors import CollannotError
-from collannot_torch.vocabulary import folded
+from collannot_torch.labels.vocabulary import folded
 
 SHOWN = 10
 

@@ -11,8 +11,8 @@ from collannot_torch.labels.checks import broken_counts, disagreements, missing_
 from collannot_torch.labels.forms import Source, read_source
 from collannot_torch.labels.problems import refuse
 from collannot_torch.labels.table import LabelTable, infer_counts
+from collannot_torch.labels.vocabulary import Category, Vocabulary, folded
 from collannot_torch.labels.vocabulary_files import MOST_LABELS
-from collannot_torch.vocabulary import Category, Vocabulary, folded
 
 MOST_CELLS = 10**9
 """Songs times labels."""

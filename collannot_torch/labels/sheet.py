@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from collannot_torch.errors import CollannotError
-from collannot_torch.vocabulary import folded
+from collannot_torch.labels.vocabulary import folded
 
 LARGEST_FILE = 256 * 2**20
 HEADER_WITHIN = 100

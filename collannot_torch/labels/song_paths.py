@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from collannot_torch.vocabulary import folded
+from collannot_torch.labels.vocabulary import folded
 
 
 def resolve_paths(names: list[str], folder: Path) -> list[str]:

@@ -9,7 +9,7 @@ import yaml
 from collannot_torch.errors import CollannotError
 from collannot_torch.labels.problems import suggestion
 from collannot_torch.labels.sheet import read_text
-from collannot_torch.vocabulary import Category, Vocabulary, folded
+from collannot_torch.labels.vocabulary import Category, Vocabulary, folded
 
 BUNDLED = Path(__file__).with_name("vocabularies")
 MOST_LABELS = 5000

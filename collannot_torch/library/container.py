@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from collannot_torch.audio.files import open_audio
-from collannot_torch.console import printable
 from collannot_torch.errors import AudioError
+from collannot_torch.io.text import printable
 
 if TYPE_CHECKING:
     from av.container import InputContainer

@@ -8,12 +8,12 @@ from typing import cast
 
 import numpy as np
 
-from collannot_torch.annotation import Annotation
-from collannot_torch.code_version import feature_code_version
+from collannot_torch.features.code_version import feature_code_version
+from collannot_torch.labels.annotation import Annotation
+from collannot_torch.labels.vocabulary import Vocabulary
 from collannot_torch.library.container import CREDITS
 from collannot_torch.library.database import Database, as_path, span_below
 from collannot_torch.library.files import Stamp, digest
-from collannot_torch.vocabulary import Vocabulary
 
 SCORE = np.dtype("<f8")
 """A Python float, so that a stored result equals the fresh one to the last bit."""

@@ -1,5 +1,6 @@
 """The abilities of the `tag`, `search`, `similar` and `report` commands, from Python."""
 
+import logging
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,10 +11,10 @@ from typing import Self, cast
 
 import numpy as np
 
-from collannot_torch.annotation import Annotation
-from collannot_torch.console import say
+from collannot_torch.audio.files import Inputs, is_features, listed
 from collannot_torch.errors import AudioError, CollannotError
-from collannot_torch.inputs import Inputs, is_features, listed
+from collannot_torch.labels.annotation import Annotation
+from collannot_torch.labels.vocabulary import Vocabulary
 from collannot_torch.library.database import Database, default_index
 from collannot_torch.library.index import Index, Model
 from collannot_torch.library.match import Match
@@ -23,7 +24,8 @@ from collannot_torch.library.report import select_files, title_for, write_report
 from collannot_torch.library.scan import Scan
 from collannot_torch.library.tagging import IndexedRun, Tally, counted
 from collannot_torch.library.writing import Edit, Writer
-from collannot_torch.vocabulary import Vocabulary
+
+logger = logging.getLogger(__name__)
 
 
 class Library:
@@ -146,7 +148,7 @@ class Library:
         if len(models) == 1:
             return models[0]
         model = max(reversed(models), key=self.index.file_count)
-        say(f"Using the tags of {model.path.name}, which has tagged the most. --model chooses another.")
+        logger.info(f"Using the tags of {model.path.name}, which has tagged the most. --model chooses another.")
         return model
 
     def _ranked(self, model: Model, songs: list[int], fit: np.ndarray) -> Iterator[Match]:

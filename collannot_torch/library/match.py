@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from collannot_torch.annotation import Annotation
+from collannot_torch.labels.annotation import Annotation
 
 
 class Match(Annotation, total=False):

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from collannot_torch.audio.decoders import start_decoder
-from collannot_torch.model_files import locate_model, read_header
+from collannot_torch.models.header import locate_model, read_header
 
 if TYPE_CHECKING:
     from collannot_torch.tagger import Tagger

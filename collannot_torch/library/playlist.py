@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from collannot_torch.console import printable
+from collannot_torch.io.text import printable
 from collannot_torch.library.match import Match, display_name
 
 

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 import numpy as np
 
 from collannot_torch.errors import CollannotError
-from collannot_torch.vocabulary import Vocabulary
+from collannot_torch.labels.vocabulary import Vocabulary
 
 
 def fit_to_words(scores: np.ndarray, vocabulary: Vocabulary, words: Sequence[str]) -> np.ndarray:

@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from collannot_torch.audio import find_audio
-from collannot_torch.console import track
+from collannot_torch.audio.files import find_audio
+from collannot_torch.io.progress import track
 from collannot_torch.library.files import Stamp
 from collannot_torch.library.index import Index
 

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
-from collannot_torch.annotation import Annotation
-from collannot_torch.console import track
 from collannot_torch.errors import CollannotError
+from collannot_torch.io.progress import track
+from collannot_torch.labels.annotation import Annotation
 from collannot_torch.library.container import read_credits
 from collannot_torch.library.files import Stamp, digest
 from collannot_torch.library.index import Index

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 
+from collannot_torch.features.streams import Streams
 from collannot_torch.models.gmm import BeatLikelihoods
 from collannot_torch.models.opinion import Opinion
 from collannot_torch.models.readout import Readout
-from collannot_torch.streams import Streams
 
 
 def characteristics(mean_beats: Tensor, likelihoods: Tensor) -> Tensor:

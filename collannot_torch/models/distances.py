@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from collannot_torch.features.streams import Steps
 from collannot_torch.models.ridge import squared_distances
-from collannot_torch.streams import Steps
 
 TEMPO_MULTIPLES = 4
 MULTIPLE_PENALTY = 2.0

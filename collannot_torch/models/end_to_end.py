@@ -8,15 +8,15 @@ from collannot_torch.features.loudness import TARGET_RMS
 from collannot_torch.features.musicnn import Musicnn
 from collannot_torch.features.musicnn.log_mel import PATCH_SAMPLES
 from collannot_torch.features.musicnn.patches import TRAINING_RMS
+from collannot_torch.features.streams import Steps, Streams, side_by_side
 from collannot_torch.features.waveform import WAVEFORM
 from collannot_torch.inference import CRF
 from collannot_torch.inference.potentials import full_precision
-from collannot_torch.model_files import Layout
+from collannot_torch.labels.vocabulary import Vocabulary
 from collannot_torch.models.front_end import FrontEnd
+from collannot_torch.models.header import Layout
 from collannot_torch.models.opinion import Opinion
 from collannot_torch.models.projection import Standardise
-from collannot_torch.streams import Steps, Streams, side_by_side
-from collannot_torch.vocabulary import Vocabulary
 
 PATCHES_AT_ONCE = 128
 

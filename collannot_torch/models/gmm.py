@@ -4,12 +4,12 @@ import torch
 from torch import Tensor, nn
 
 from collannot_torch.config import GmmSettings
+from collannot_torch.features.streams import Steps, Streams, side_by_side
 from collannot_torch.inference import Potentials
 from collannot_torch.models.mixtures import Mixtures
 from collannot_torch.models.opinion import Opinion
 from collannot_torch.models.projection import Projection
 from collannot_torch.models.readout import Readout, couple
-from collannot_torch.streams import Steps, Streams, side_by_side
 
 
 class BeatLikelihoods(nn.Module):

@@ -3,12 +3,12 @@
 from torch import Tensor, nn
 
 from collannot_torch.config import KernelSettings
-from collannot_torch.model_files import Layout
+from collannot_torch.features.streams import Streams
+from collannot_torch.models.header import Layout
 from collannot_torch.models.opinion import Opinion
 from collannot_torch.models.readout import Readout
 from collannot_torch.models.ridge import KernelRidge
 from collannot_torch.models.summary import Summary
-from collannot_torch.streams import Streams
 
 
 class KernelCrf(nn.Module):

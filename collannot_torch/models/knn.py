@@ -8,12 +8,12 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding_bag, pad
 
 from collannot_torch.config import KnnSettings
+from collannot_torch.features.streams import Streams
 from collannot_torch.inference import Potentials
-from collannot_torch.model_files import Layout
 from collannot_torch.models.distances import DISTANCES
+from collannot_torch.models.header import Layout
 from collannot_torch.models.opinion import Opinion
 from collannot_torch.models.placement import Placement, Places
-from collannot_torch.streams import Streams
 
 RANKED = 4096
 """Songs further down share the rest of Eq. 1's weight evenly, which moves no score by more than 1 / (4096 k)."""

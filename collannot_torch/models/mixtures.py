@@ -9,7 +9,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from collannot_torch.streams import Steps
+from collannot_torch.features.streams import Steps
 
 NEGLIGIBLE = -30.0
 """A log ratio below which a component counts for nothing. Stopping here also keeps slow subnormal numbers away."""

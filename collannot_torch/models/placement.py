@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 
 from collannot_torch.errors import CollannotError
-from collannot_torch.model_files import Layout
+from collannot_torch.features.streams import Steps, Streams
 from collannot_torch.models.distances import divergence_terms
+from collannot_torch.models.header import Layout
 from collannot_torch.models.projection import Projection
 from collannot_torch.models.ridge import KernelRidge
-from collannot_torch.streams import Steps, Streams
 
 Places = dict[str, Tensor]
 """A `(songs, dims)` tensor for each part of the distance."""

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from collannot_torch.config import Statistic
-from collannot_torch.model_files import StreamShape
+from collannot_torch.features.streams import Steps
+from collannot_torch.models.header import StreamShape
 from collannot_torch.models.projection import Standardise
-from collannot_torch.streams import Steps
 
 FEWEST_STEPS = 24
 MOST_DIMS = 128

@@ -11,15 +11,15 @@ from matplotlib.font_manager import FontProperties, findfont, get_font
 from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
-from collannot_torch.audio import read_waveform
-from collannot_torch.decision import Prediction
+from collannot_torch.audio.recording import read_waveform
 from collannot_torch.features.settings import SAMPLE_RATE
 from collannot_torch.labels import LabelTable, normalised_mutual_information
-from collannot_torch.measures import Predicted, measure
+from collannot_torch.labels.measures import Predicted, measure
+from collannot_torch.labels.vocabulary import Label
+from collannot_torch.models.decision import Prediction
 from collannot_torch.tagger import Tagger
 from collannot_torch.training.data import Corpus
 from collannot_torch.training.job import Fitted, Job
-from collannot_torch.vocabulary import Label
 
 SHOWN_SONGS = 2000
 SHOWN_LABELS = 80

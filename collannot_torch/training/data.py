@@ -9,13 +9,13 @@ import numpy as np
 import torch
 
 from collannot_torch.config import Config
-from collannot_torch.console import track
 from collannot_torch.errors import CollannotError
 from collannot_torch.extraction import FeatureFile, SongStore, extract
 from collannot_torch.features.settings import FACTS, FeatureSettings
+from collannot_torch.features.streams import Song, Streams, collate, in_batches
+from collannot_torch.io.progress import track
 from collannot_torch.labels import LabelTable
-from collannot_torch.model_files import Layout, StreamShape
-from collannot_torch.streams import Song, Streams, collate, in_batches
+from collannot_torch.models.header import Layout, StreamShape
 from collannot_torch.training.launch import join_launch
 
 FEWEST_GROUPS = 5

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from collannot_torch.decision import Decision
+from collannot_torch.models.decision import Decision
 from collannot_torch.training.job import Job
 
 MACRO_WEIGHT = 0.75

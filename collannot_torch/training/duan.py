@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from collannot_torch.features.streams import side_by_side
 from collannot_torch.inference import Decoder
 from collannot_torch.labels import group_folds
 from collannot_torch.models.anchor_crf import AnchorCrf, characteristics
 from collannot_torch.models.gmm import BeatLikelihoods, GmmAnnotator
-from collannot_torch.streams import side_by_side
 from collannot_torch.training.crf import fit_readout
 from collannot_torch.training.em import States, fit_mixtures
 from collannot_torch.training.job import Fitted, Job

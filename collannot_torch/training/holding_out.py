@@ -4,13 +4,15 @@ Left out with the only artist that has it, a label scores lowest just where it i
 scores says the opposite of what it was taught.
 """
 
+import logging
 from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 
-from collannot_torch.console import say
 from collannot_torch.training.job import Job
+
+logger = logging.getLogger(__name__)
 
 
 def plan_holding_out(job: Job) -> Iterator[tuple[Tensor, Tensor | None]]:
@@ -20,7 +22,9 @@ def plan_holding_out(job: Job) -> Iterator[tuple[Tensor, Tensor | None]]:
     yield by_artist, job.groups
     for labels, groups, unit in ((~by_artist & by_song, songs, "artist"), (~by_artist & ~by_song, None, "song")):
         if names := dict.fromkeys(job.vocabulary.labels[label][0] for label in labels.nonzero()[:, 0].tolist()):
-            say(f"In {', '.join(names)}, labels mostly rest on one {unit} each, so their probabilities are too sure")
+            logger.warning(
+                f"In {', '.join(names)}, labels mostly rest on one {unit} each, so their probabilities are too sure"
+            )
             yield labels, groups
 
 

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from collannot_torch.config import Config
+from collannot_torch.features.streams import Streams
 from collannot_torch.labels import select_pairs
-from collannot_torch.streams import Streams
 from collannot_torch.training.data import Corpus
 from collannot_torch.training.run import Run
 

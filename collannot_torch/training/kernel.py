@@ -1,11 +1,11 @@
 """Train the model of `fast` and `default`."""
 
+import logging
 from typing import cast
 
 import torch
 from torch import Tensor
 
-from collannot_torch.console import say
 from collannot_torch.models.kernel import KernelCrf
 from collannot_torch.models.readout import Readout
 from collannot_torch.models.summary import COVARIANCE_DIMS, Summary
@@ -13,6 +13,8 @@ from collannot_torch.training.crf import fit_readout
 from collannot_torch.training.job import Fitted, Job
 from collannot_torch.training.moments import Moments, fit_standardise
 from collannot_torch.training.ridge import fit_ridge
+
+logger = logging.getLogger(__name__)
 
 RESTRAINT = 3.0
 """The penalty search knows no couplings, and those take over much of what labels learn from each other's scores."""
@@ -35,7 +37,9 @@ def fit_kernel_crf(model: KernelCrf, job: Job) -> Fitted:
     if _agree(held_out, job):
         probabilities = fit_readout(model.readout, held_out, job, restraint=RESTRAINT if len(job.edges) else 1.0)
     else:
-        say("The labels of held-out songs could not be told from their features, so the model is little but a guess")
+        logger.warning(
+            "The labels of held-out songs could not be told from their features, so the model is little but a guess"
+        )
         probabilities = _fit_doubtful_readout(model.readout, job)
     return Fitted(probabilities, held_out[job.watched])
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from collannot_torch.extraction import SongStore
-from collannot_torch.streams import Song, collate
+from collannot_torch.features.streams import Song, collate
 from collannot_torch.training.run import Run
 
 PIECE_STEPS = 128

@@ -1,6 +1,7 @@
 """The way from a corpus to a tagger, which is the same for every method."""
 
 import hashlib
+import logging
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -9,12 +10,11 @@ from typing import Any
 import torch
 
 from collannot_torch.config import Config
-from collannot_torch.console import say
 from collannot_torch.errors import CollannotError
 from collannot_torch.labels import LabelTable
 from collannot_torch.labels.problems import SHOWN
-from collannot_torch.model_files import Header
-from collannot_torch.models import empty_model
+from collannot_torch.models.header import Header
+from collannot_torch.models.methods import empty_model
 from collannot_torch.tagger import Tagger
 from collannot_torch.training.board import describe
 from collannot_torch.training.data import Corpus
@@ -25,6 +25,8 @@ from collannot_torch.training.job import Fitted, Job
 from collannot_torch.training.kernel import fit_kernel_crf
 from collannot_torch.training.run import Run
 from collannot_torch.training.sordo import fit_weighted_vote
+
+logger = logging.getLogger(__name__)
 
 METHODS: dict[str, Callable[[Any, Job], Fitted]] = {
     "gmm": fit_gmm,
@@ -72,10 +74,12 @@ def _name_gaps(table: LabelTable) -> None:
     vocabulary = table.vocabulary
     categories = zip(vocabulary.categories, vocabulary.spans, strict=True)
     if names := [category.name for category, span in categories if not table.known[:, span].any()]:
-        say(f"No training song is labelled for {', '.join(names)}, so the model knows nothing about that")
+        logger.warning(f"No training song is labelled for {', '.join(names)}, so the model knows nothing about that")
     never_denied = table.known.any(0) & (table.present == table.known).all(0) & ~table.known.all(0)
     if names := [vocabulary.names[label] for label in never_denied.nonzero()[0][:SHOWN]]:
-        say(f"No song is known to lack {', '.join(names)}, so all will get it. An empty cell is unknown; `-` is none")
+        logger.warning(
+            f"No song is known to lack {', '.join(names)}, so all will get it. An empty cell is unknown; `-` is none"
+        )
 
 
 def _name(corpus: Corpus, config: Config) -> str:

@@ -16,12 +16,13 @@ from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.loggers import TensorBoardLogger
 from pytorch_lightning.strategies import DDPStrategy, SingleDeviceStrategy
 from pytorch_lightning.utilities.exceptions import SIGTERMException
-from rich.progress import Progress
 from torch.utils.data import DataLoader
 
-from collannot_torch.console import progress_bar, say
-from collannot_torch.streams import best_device
+from collannot_torch.features.streams import best_device
+from collannot_torch.io.progress import Progress
 from collannot_torch.training.launch import join_launch
+
+logger = logging.getLogger(__name__)
 
 CHECKPOINT_SECONDS = 5.0
 """The least time between two checkpoints. They are written at the end of an epoch."""
@@ -44,14 +45,15 @@ class Run:
         checkpoint = None if self.unfinished is None else self.unfinished / f"{stage}.ckpt"
         resume = checkpoint is not None and checkpoint.exists()
         if resume:
-            say(f"Resuming {stage} from {checkpoint}")
+            logger.info(f"Resuming {stage} from {checkpoint}")
         together = self.processes > 1
+        progress = Progress(f"Fitting {stage}", epochs * len(loader))
         # Every epoch draws a random number, and what follows must not depend on how many a resumed run skipped.
-        with torch.random.fork_rng(devices=[]), _quiet_lightning(), _honest_exits(), progress_bar() as bar:
+        with torch.random.fork_rng(devices=[]), _quiet_lightning(), _honest_exits(), progress:
             trainer = Trainer(
                 max_epochs=epochs,
                 logger=self.logger or False,
-                callbacks=[_Progress(bar, stage, epochs * len(loader)), _Save(checkpoint)],
+                callbacks=[_Progress(progress), _Save(checkpoint)],
                 enable_progress_bar=False,
                 enable_model_summary=False,
                 use_distributed_sampler=False,
@@ -99,13 +101,13 @@ class _Logger(TensorBoardLogger):
 class _Progress(Callback):
     """Moves the bar, and hands the logger what the step has logged, still as tensors."""
 
-    def __init__(self, bar: Progress, stage: str, total: int) -> None:
-        self.bar, self.task = bar, bar.add_task(f"Fitting {stage}", total=total)
+    def __init__(self, progress: Progress) -> None:
+        self.progress = progress
 
     def on_train_batch_end(
         self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Any, index: int
     ) -> None:
-        self.bar.update(self.task, completed=trainer.current_epoch * trainer.num_training_batches + index + 1)
+        self.progress.advance()
         if isinstance(trainer.logger, _Logger) and trainer.callback_metrics:
             trainer.logger.log_metrics(trainer.callback_metrics, trainer.global_step)
 

@@ -1,16 +1,19 @@
 """Train the weighted vote of Sordo et al. 2011: select features, remember the songs, weigh the distance's parts."""
 
+import logging
+
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy, normalize
 
-from collannot_torch.console import say
 from collannot_torch.models.distances import DISTANCES
 from collannot_torch.models.knn import WeightedVote
 from collannot_torch.models.placement import Placement, Places, columns_of
 from collannot_torch.training.job import Fitted, Job
 from collannot_torch.training.moments import Moments, fit_projection
 from collannot_torch.training.ridge import fit_ridge
+
+logger = logging.getLogger(__name__)
 
 SAMPLE_SONGS = 1200
 WEIGHT_STEPS = 40
@@ -33,7 +36,7 @@ def fit_weighted_vote(model: WeightedVote, job: Job) -> Fitted:
         model.weights, shares = fit_weights(places, job)
         used = ", ".join(f"{part} {share:.0%}" for part, share in zip(places, shares.tolist(), strict=True))
         lacking = ", ".join(part for part in DISTANCES if part not in places)
-        say(f"The hybrid distance uses {used}" + (f"; the features do not supply {lacking}" if lacking else ""))
+        logger.info(f"The hybrid distance uses {used}" + (f"; the features do not supply {lacking}" if lacking else ""))
     return Fitted(model.held_out(job.watched, job.groups), places["pca"][job.watched])
 
 

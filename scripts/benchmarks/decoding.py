@@ -12,11 +12,11 @@ from scipy.sparse import csr_array, eye_array, vstack
 from torch import Tensor
 
 from collannot_torch.config import load_config
+from collannot_torch.features.streams import collate
 from collannot_torch.inference import Decoder, Potentials
 from collannot_torch.labels import load_vocabulary, read_labels
-from collannot_torch.streams import collate
+from collannot_torch.labels.vocabulary import Vocabulary
 from collannot_torch.training import Corpus, load_songs, train
-from collannot_torch.vocabulary import Vocabulary
 
 from .timing import Bench, Row, best_time
 

@@ -9,7 +9,7 @@ import torch
 from scipy.ndimage import maximum_filter1d
 
 from benchmarks.timing import Bench, Row, best_time
-from collannot_torch.audio import read_waveform
+from collannot_torch.audio.recording import read_waveform
 from collannot_torch.features import rhythm, timbre
 from collannot_torch.features.extractor import FeatureExtractor
 from collannot_torch.features.loudness import TARGET_RMS

@@ -16,9 +16,9 @@ from torch import Tensor
 from benchmarks.timing import Bench, Row, best_time
 from collannot_torch.config import GmmSettings
 from collannot_torch.extraction import FeatureFile
+from collannot_torch.features.streams import Steps
 from collannot_torch.labels import read_labels
 from collannot_torch.models.mixtures import Mixtures
-from collannot_torch.streams import Steps
 from collannot_torch.training.duan import CROSS_FIT_FOLDS, states_of
 from collannot_torch.training.em import BACKGROUND_ITERATIONS, BACKGROUND_POINTS, States, fit_mixtures
 from collannot_torch.training.run import Run

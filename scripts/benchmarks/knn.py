@@ -11,9 +11,9 @@ from sklearn.neighbors import NearestNeighbors
 
 from benchmarks.timing import Bench, Row, best_time
 from collannot_torch.config import KnnSettings
-from collannot_torch.model_files import StreamShape
+from collannot_torch.features.streams import Steps
+from collannot_torch.models.header import StreamShape
 from collannot_torch.models.knn import RANKED, WeightedVote
-from collannot_torch.streams import Steps
 
 SONGS, QUERIES, DIMS, LABELS = 100_000, 2000, 30, 40
 SETTINGS = KnnSettings()

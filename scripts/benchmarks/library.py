@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.timing import Bench, Row, best_time, python_time
 from collannot_torch import Library
-from collannot_torch.annotation import Annotation
+from collannot_torch.labels.annotation import Annotation
 from collannot_torch.library.files import Stamp
 
 MODEL = "fast"

@@ -9,9 +9,9 @@ from playwright.sync_api import Page, sync_playwright
 
 from benchmarks.timing import Bench, Row, best_time
 from collannot_torch.labels import load_vocabulary
+from collannot_torch.labels.vocabulary import Vocabulary
 from collannot_torch.library import Match
 from collannot_torch.library.report import write_report
-from collannot_torch.vocabulary import Vocabulary
 
 SONGS = 20_000
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 from benchmarks.timing import Bench, Row, best_time, peer_python
-from collannot_torch.audio import read_waveform
+from collannot_torch.audio.recording import read_waveform
 from collannot_torch.features.extractor import FeatureExtractor
 from collannot_torch.features.settings import FeatureSettings
 from collannot_torch.features.sordo import COLUMNS

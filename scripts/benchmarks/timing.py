@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from collannot_torch.folders import cache_folder
+from collannot_torch.io.files import cache_folder
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import yaml
 from torch import Tensor
 
 from collannot_torch.features.musicnn.tags import TAGS
-from collannot_torch.vocabulary import Category, Vocabulary
+from collannot_torch.labels.vocabulary import Category, Vocabulary
 
 UNKNOWN = torch.nan
 TAGGED = "emotify.tagged"

@@ -9,11 +9,11 @@ from torch import Tensor
 from collannot_torch.config import Config
 from collannot_torch.features.extractor import FeatureExtractor
 from collannot_torch.features.settings import FACTS, SAMPLE_RATE
-from collannot_torch.model_files import Header, StreamShape
-from collannot_torch.model_input import conform
+from collannot_torch.features.streams import Song, collate, in_batches
+from collannot_torch.models.header import Header, StreamShape
+from collannot_torch.models.inputs import conform
 from collannot_torch.models.kernel import KernelCrf
 from collannot_torch.models.summary import Summary
-from collannot_torch.streams import Song, collate, in_batches
 from collannot_torch.tagger import Tagger
 from collannot_torch.training.moments import Moments, fit_standardise
 

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy, binary_cross_entropy_with_logits
 
-from collannot_torch.console import track
+from collannot_torch.features.streams import collate
 from collannot_torch.inference import Evidence
+from collannot_torch.io.progress import track
 from collannot_torch.labels import group_folds, read_labels
-from collannot_torch.model_files import Header
-from collannot_torch.model_input import conform
-from collannot_torch.streams import collate
+from collannot_torch.models.header import Header
+from collannot_torch.models.inputs import conform
 
 from .calibration import by_label
 from .evidence import GENRES, QUESTIONS, VOCABULARY

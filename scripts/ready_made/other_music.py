@@ -6,10 +6,10 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from collannot_torch.audio import find_audio
-from collannot_torch.console import track
+from collannot_torch.audio.files import find_audio
 from collannot_torch.extraction import extract
 from collannot_torch.features.settings import FeatureSettings
+from collannot_torch.io.progress import track
 from collannot_torch.tagger import Tagger
 
 from .card import table

@@ -6,9 +6,9 @@ import tempfile
 from dataclasses import dataclass
 from itertools import cycle
 
-from collannot_torch.console import track
 from collannot_torch.features.settings import FeatureSettings
-from collannot_torch.streams import Song
+from collannot_torch.features.streams import Song
+from collannot_torch.io.progress import track
 
 from .songs import analyse
 

@@ -10,14 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from collannot_torch.console import track
 from collannot_torch.errors import AudioError, CollannotError
 from collannot_torch.extraction import FeatureFile, extract
 from collannot_torch.features.settings import FeatureSettings
 from collannot_torch.features.sordo.tonal import KEY_SHARPNESS
+from collannot_torch.features.streams import Song
+from collannot_torch.io.progress import track
 from collannot_torch.labels.sheet import column_name, read_sheet
-from collannot_torch.streams import Song
-from collannot_torch.vocabulary import folded
+from collannot_torch.labels.vocabulary import folded
 
 from .evidence import QUESTIONS, TAGGED, UNKNOWN, teacher_weights
 

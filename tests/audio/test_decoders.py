@@ -7,13 +7,15 @@ import numpy as np
 import psutil
 import pytest
 
-from collannot_torch.audio import Recording, decoders
+from collannot_torch.audio import decoders
+from collannot_torch.audio.recording import Recording
 from collannot_torch.errors import AudioError
 from tests.audio.sounds import tune, write
 
 TROUBLE = """
 import os, sys, time
-from collannot_torch.audio import decoding, worker
+from collannot_torch.audio import decoding
+from collannot_torch.audio import worker
 assert "torch" not in sys.modules
 decode = decoding.decode
 

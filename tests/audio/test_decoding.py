@@ -6,7 +6,8 @@ import av
 import numpy as np
 import pytest
 
-from collannot_torch.audio import decoding, ogg, read_waveform
+from collannot_torch.audio import decoding, ogg
+from collannot_torch.audio.recording import read_waveform
 from collannot_torch.errors import AudioError
 from tests.audio.sounds import tune, write
 

@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from collannot_torch.audio import find_audio, read_waveform
+from collannot_torch.audio.files import find_audio
+from collannot_torch.audio.recording import read_waveform
 from collannot_torch.errors import AudioError
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs links and named pipes")

@@ -3,7 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from collannot_torch.audio import Recording
+from collannot_torch.audio.recording import Recording
 from collannot_torch.errors import AudioError
 from tests.audio.sounds import tune, write
 

@@ -87,13 +87,13 @@ def test_a_given_category_is_revealed_where_known_and_an_ignored_one_never(rows,
     assert list(evaluation.measures["sordo-knn"].by_category) == ["mood"]
 
 
-def test_a_model_is_scored_on_the_labels_that_it_shares_with_the_table(rows, write, features, trained, capsys):
+def test_a_model_is_scored_on_the_labels_that_it_shares_with_the_table(rows, write, features, trained, caplog):
     model = trained(rows)
     other = [{"id": row["id"], "Genre": row["genre"].upper(), "tags": "calm;loud"} for row in rows]
     evaluation = evaluate(write(other), models=[model], features=features)
     assert evaluation.table.vocabulary.names == ("Genre.JAZZ", "Genre.ROCK", "tags.calm")
     assert evaluation.measures[str(model)].by_category["Genre"].f > 90
-    assert "not scored: tags.loud" in capsys.readouterr().err
+    assert "not scored: tags.loud" in caplog.text
     with pytest.raises(CollannotError, match="knows none of the labels"):
         evaluate(write([{"id": "song1", "style": "dub"}]), models=[model], features=features)
 

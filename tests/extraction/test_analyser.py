@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 import torch
 
-from collannot_torch.audio import Excerpt
+from collannot_torch.audio.recording import Excerpt
 from collannot_torch.errors import CollannotError
 from collannot_torch.extraction import analyser
 from collannot_torch.extraction.analyser import analyse, choose_batch
 from collannot_torch.features.settings import FeatureSettings
-from collannot_torch.streams import Steps
+from collannot_torch.features.streams import Steps
 
 
 def excerpts(*lengths, long_song=False):

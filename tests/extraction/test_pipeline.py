@@ -8,12 +8,12 @@ import psutil
 import pytest
 import torch
 
-from collannot_torch.audio import Recording
+from collannot_torch.audio.recording import Recording
 from collannot_torch.errors import CollannotError
 from collannot_torch.extraction import analyser, extract, pipeline
 from collannot_torch.features.extractor import FeatureExtractor
 from collannot_torch.features.settings import FeatureSettings
-from collannot_torch.streams import separate
+from collannot_torch.features.streams import separate
 from tests.audio.sounds import tune, write
 
 SETTINGS = FeatureSettings(("duan",), section_seconds=4)

@@ -16,7 +16,7 @@ from torch._subclasses import FakeTensorMode
 from torch.nn.utils.rnn import pad_sequence
 
 from collannot_torch.features.settings import FACTS, SAMPLE_RATE
-from collannot_torch.streams import Song, separate
+from collannot_torch.features.streams import Song, separate
 
 
 def music(seconds: float, bpm: float = 120.0, seed: int = 0) -> Tensor:

@@ -4,7 +4,7 @@ import torch
 from collannot_torch.features.duan import COLUMNS, beat_moments
 from collannot_torch.features.extractor import FeatureExtractor
 from collannot_torch.features.settings import FeatureSettings
-from collannot_torch.streams import Steps
+from collannot_torch.features.streams import Steps
 from tests.features.checks import CHECKS, assert_same, gpu_equals_cpu, music, run
 
 

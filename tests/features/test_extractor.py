@@ -4,7 +4,7 @@ import torch
 from collannot_torch.errors import CollannotError
 from collannot_torch.features.extractor import FeatureExtractor
 from collannot_torch.features.settings import FeatureSettings
-from collannot_torch.streams import separate
+from collannot_torch.features.streams import separate
 from tests.features.checks import assert_same, music, run
 
 

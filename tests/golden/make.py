@@ -13,7 +13,7 @@ import numpy as np
 from collannot_torch import Tagger, training
 from collannot_torch.config import load_config
 from collannot_torch.labels import read_labels
-from collannot_torch.model_files import FORMAT_VERSION
+from collannot_torch.models.header import FORMAT_VERSION
 from tests.material import GENRES, made_up_features, made_up_song, write_table
 
 RECIPES = {

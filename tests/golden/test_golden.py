@@ -8,7 +8,7 @@ import pytest
 
 from collannot_torch import Tagger
 from collannot_torch.config import Config
-from collannot_torch.model_files import FORMAT_VERSION, read_header
+from collannot_torch.models.header import FORMAT_VERSION, read_header
 
 HERE = Path(__file__).parent
 MODELS = sorted(HERE.glob("format-*/*.safetensors"))

@@ -6,9 +6,10 @@ from pathlib import Path
 import av
 import numpy as np
 
-from collannot_torch.audio import find_audio, read_waveform
+from collannot_torch.audio.files import find_audio
+from collannot_torch.audio.recording import read_waveform
 from collannot_torch.errors import AudioError
-from collannot_torch.vocabulary import Category, Vocabulary
+from collannot_torch.labels.vocabulary import Category, Vocabulary
 
 CODECS = {
     ".mp3": "libmp3lame",

@@ -9,7 +9,7 @@ import pytest
 from mutagen.flac import FLAC
 
 from collannot_torch import CollannotError
-from collannot_torch.code_version import feature_code_version
+from collannot_torch.features.code_version import feature_code_version
 from tests.library.material import make_song
 
 # Users have files in this format. Later releases must read it: add to this test, and never change it.

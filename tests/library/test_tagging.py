@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from collannot_torch import CollannotError, Library
-from collannot_torch.audio import read_waveform
+from collannot_torch.audio.recording import read_waveform
 from tests.library.material import FakeModel, make_song
 
 
@@ -158,11 +158,11 @@ def test_runs_at_once_agree(music, analysed):
         assert list(pool.map(run, range(4))) == [(list(FakeModel("default", []).stream([music])), "ok", 4)] * 4
 
 
-def test_among_several_models_the_one_that_is_searched_is_named(library, music, capsys):
+def test_among_several_models_the_one_that_is_searched_is_named(library, music, caplog):
     library.tag(music / "0.flac")
     library.songs()
-    assert "Using" not in capsys.readouterr().err
+    assert "Using" not in " ".join(caplog.messages)
     with Library(model="other") as other:
         other.tag(music)
     assert len(library.songs()) == 4
-    assert "Using the tags of other" in capsys.readouterr().err
+    assert "Using the tags of other" in " ".join(caplog.messages)

@@ -4,8 +4,8 @@ import torch
 from scipy.spatial.distance import cdist
 from torch.distributions import MultivariateNormal, kl_divergence
 
+from collannot_torch.features.streams import Steps
 from collannot_torch.models.distances import divergence_terms, euclidean, semantic, tempo, timbre
-from collannot_torch.streams import Steps
 
 
 def gaussian_of(frames):

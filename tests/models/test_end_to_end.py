@@ -4,11 +4,11 @@ from torch._subclasses import FakeTensorMode
 
 from collannot_torch.config import EndToEndSettings
 from collannot_torch.features.musicnn.log_mel import PATCH_SAMPLES
-from collannot_torch.model_files import StreamShape
+from collannot_torch.features.streams import Steps
+from collannot_torch.labels.vocabulary import Category, Vocabulary
 from collannot_torch.models.end_to_end import AttentiveHead, EndToEnd
-from collannot_torch.streams import Steps
+from collannot_torch.models.header import StreamShape
 from collannot_torch.training.end_to_end.augmentation import augment
-from collannot_torch.vocabulary import Category, Vocabulary
 
 VOCABULARY = Vocabulary((Category("genre", ("rock", "jazz"), 1, 1), Category("vocal", ("sung",), 0, 1)))
 

@@ -6,8 +6,8 @@ import torch
 
 from collannot_torch.config import GmmSettings
 from collannot_torch.inference import Decoder
+from collannot_torch.labels.vocabulary import Category, Vocabulary
 from collannot_torch.models.gmm import GmmAnnotator
-from collannot_torch.vocabulary import Category, Vocabulary
 
 LABELS = 4
 PAIRS = [(0, 1), (0, 3), (1, 2)]

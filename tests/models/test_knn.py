@@ -4,10 +4,10 @@ import torch
 from sklearn.neighbors import KNeighborsRegressor
 
 from collannot_torch.config import KnnSettings
-from collannot_torch.model_files import StreamShape
+from collannot_torch.features.streams import Steps
 from collannot_torch.models import knn
+from collannot_torch.models.header import StreamShape
 from collannot_torch.models.knn import WeightedVote, nearest
-from collannot_torch.streams import Steps
 
 DIMS = 4
 

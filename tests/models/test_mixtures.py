@@ -3,9 +3,9 @@ import pytest
 import torch
 from sklearn.mixture import GaussianMixture
 
+from collannot_torch.features.streams import Steps
 from collannot_torch.models import mixtures
 from collannot_torch.models.mixtures import Mixtures, coefficients_of
-from collannot_torch.streams import Steps
 
 
 def peers_and_ours(covariance):

@@ -2,9 +2,9 @@ import pytest
 import torch
 
 from collannot_torch.errors import CollannotError
-from collannot_torch.model_files import StreamShape
+from collannot_torch.features.streams import Steps
+from collannot_torch.models.header import StreamShape
 from collannot_torch.models.placement import Placement, columns_of
-from collannot_torch.streams import Steps
 
 
 def layout(**dims):

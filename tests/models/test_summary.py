@@ -3,9 +3,9 @@ import pytest
 import torch
 from scipy.linalg import logm
 
-from collannot_torch.model_files import StreamShape
+from collannot_torch.features.streams import collate
 from collannot_torch.models import summary
-from collannot_torch.streams import collate
+from collannot_torch.models.header import StreamShape
 
 STATISTICS = ("mean", "change", "repetition", "covariance")
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
-from collannot_torch.folders import PACKAGE
+from collannot_torch.io.files import PACKAGE
 
 DEVICE = torch.device("meta")
 READING = {"item", "tolist", "cpu", "__bool__", "__int__", "__float__", "__index__", "__format__", "equal"}

@@ -8,8 +8,8 @@ from sklearn.metrics import roc_auc_score
 
 from collannot_torch.config import load_config
 from collannot_torch.labels import LabelTable
+from collannot_torch.labels.vocabulary import Category, Vocabulary
 from collannot_torch.training import Corpus
-from collannot_torch.vocabulary import Category, Vocabulary
 from tests.audio.sounds import tune, write
 
 PAPER_CONFIGS = ("duan-gmm", "duan-collective-gmm", "duan-crf", "duan-collective-crf", "sordo-knn", "sordo-hybrid")

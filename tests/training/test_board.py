@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from collannot_torch.labels.vocabulary import Category, Vocabulary
 from collannot_torch.training import load_songs, train
-from collannot_torch.vocabulary import Category, Vocabulary
 from tests.training.songs import mean_auc, quick, tunes
 
 

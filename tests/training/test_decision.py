@@ -2,8 +2,8 @@ import torch
 
 from collannot_torch import Category, Vocabulary
 from collannot_torch.config import load_config
-from collannot_torch.decision import Decision
-from collannot_torch.model_files import Header
+from collannot_torch.models.decision import Decision
+from collannot_torch.models.header import Header
 from collannot_torch.training import decision
 
 

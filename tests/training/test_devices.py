@@ -7,8 +7,8 @@ from pytorch_lightning.accelerators import CPUAccelerator
 from torch._subclasses import FakeTensorMode
 
 from collannot_torch.features.settings import FeatureSettings
+from collannot_torch.features.streams import collate
 from collannot_torch.models import knn
-from collannot_torch.streams import collate
 from collannot_torch.training import pieces, run, sordo, train
 from collannot_torch.training.crf import CrfTraining
 from tests.training.pretend_gpu import DEVICE, PretendGpu

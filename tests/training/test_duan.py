@@ -8,8 +8,8 @@ import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 
-from collannot_torch import streams
 from collannot_torch.config import GmmSettings
+from collannot_torch.features import streams
 from collannot_torch.models.anchor_crf import characteristics
 from collannot_torch.models.gmm import BeatLikelihoods, GmmAnnotator
 from collannot_torch.training import Corpus, em, pieces, train

@@ -5,8 +5,8 @@ from sklearn.mixture import GaussianMixture
 
 from collannot_torch.config import GmmSettings
 from collannot_torch.errors import CollannotError
+from collannot_torch.features.streams import Steps
 from collannot_torch.models.mixtures import Mixtures
-from collannot_torch.streams import Steps
 from collannot_torch.training import em, pieces
 from collannot_torch.training.em import VARIANCE_FLOOR, States, fit_mixtures
 from collannot_torch.training.run import Run

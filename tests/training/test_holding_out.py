@@ -34,21 +34,21 @@ def clusters(genres, artists, seed):
         ([0] * 6 + [1] * 6, [0] * 6 + [1, 2, 3, 4, 5, 6], "one artist each"),
     ],
 )
-def test_a_label_of_one_artist_or_song_is_learnt_and_not_its_opposite(genres, artists, message, capsys):
+def test_a_label_of_one_artist_or_song_is_learnt_and_not_its_opposite(genres, artists, message, caplog):
     tagger = train(clusters(genres, np.array(artists), 0), CONFIG)
     new = clusters(genres, np.array(artists), 1)
     assert (tagger.predict(new.songs).chosen.numpy() == new.table.present).mean() > 0.9
-    assert message in capsys.readouterr().err
+    assert message in " ".join(caplog.messages)
 
 
-def test_labels_of_several_artists_bring_no_message(capsys):
+def test_labels_of_several_artists_bring_no_message(caplog):
     train(clusters([0, 1] * 3, np.arange(6), 0), CONFIG)
-    assert not capsys.readouterr().err
+    assert not " ".join(caplog.messages)
 
 
-def test_held_out_scores_that_contradict_the_labels_are_not_turned_round(capsys):
+def test_held_out_scores_that_contradict_the_labels_are_not_turned_round(caplog):
     """Every song is as far from all others, so leaving it out only makes its own label rarer."""
     songs = corpus([0, 1] * 4, np.arange(8), np.eye(8))
     scores = train(songs, CONFIG).predict(songs.songs).scores.numpy()
     assert ((scores > 0.5) == songs.table.present).all() and abs(scores - 0.5).max() < 0.25
-    assert "little but a guess" in capsys.readouterr().err
+    assert "little but a guess" in " ".join(caplog.messages)

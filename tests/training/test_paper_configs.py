@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from collannot_torch import Tagger
-from collannot_torch.audio import Recording
+from collannot_torch.audio.recording import Recording
 from collannot_torch.training import load_songs, train
 from tests.training.songs import PAPER_CONFIGS, collection, mean_auc, quick, tunes
 

@@ -42,14 +42,14 @@ def interrupt(monkeypatch, stage, stop=ctrl_c):
 
 
 @pytest.mark.parametrize("stage", [ExpectationMaximisation, CrfTraining])
-def test_after_ctrl_c_the_same_call_resumes_to_the_same_model(stage, uninterrupted, monkeypatch, tmp_path, capsys):
+def test_after_ctrl_c_the_same_call_resumes_to_the_same_model(stage, uninterrupted, monkeypatch, tmp_path, caplog):
     epochs, handler = interrupt(monkeypatch, stage), signal.getsignal(signal.SIGINT)
     with pytest.raises(KeyboardInterrupt):
         train(collection(), CONFIG, run_folder=tmp_path)
     assert signal.getsignal(signal.SIGINT) == handler
     resumed = train(collection(), CONFIG, run_folder=tmp_path)
     assert set(epochs[epochs.index(2) :]) == {2, 3}
-    assert "Resuming mixtures" in capsys.readouterr().err
+    assert "Resuming mixtures" in " ".join(caplog.messages)
     torch.testing.assert_close(resumed.cpu().state_dict(), uninterrupted)
     assert not list(tmp_path.glob("unfinished-*"))
 
@@ -62,12 +62,12 @@ def test_a_terminated_run_does_not_exit_as_if_it_had_finished_and_resumes(uninte
     torch.testing.assert_close(train(collection(), CONFIG, run_folder=tmp_path).cpu().state_dict(), uninterrupted)
 
 
-def test_other_songs_do_not_resume_an_interrupted_run(monkeypatch, tmp_path, capsys):
+def test_other_songs_do_not_resume_an_interrupted_run(monkeypatch, tmp_path, caplog):
     interrupt(monkeypatch, ExpectationMaximisation)
     with pytest.raises(KeyboardInterrupt):
         train(collection(), CONFIG, run_folder=tmp_path)
     train(collection(signal=1.0), CONFIG, run_folder=tmp_path)
-    assert "Resuming" not in capsys.readouterr().err
+    assert "Resuming" not in " ".join(caplog.messages)
 
 
 def test_the_log_has_every_step_and_lightning_says_nothing(tmp_path, capfd, recwarn):

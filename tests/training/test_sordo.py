@@ -10,8 +10,8 @@ from sklearn.preprocessing import MinMaxScaler
 
 from collannot_torch.config import load_config
 from collannot_torch.features.settings import FeatureSettings
+from collannot_torch.labels.vocabulary import Category, Vocabulary
 from collannot_torch.training import Corpus, train
-from collannot_torch.vocabulary import Category, Vocabulary
 from tests.training.songs import collection, label_table, mean_auc, quick
 
 STREAMS = {"pca": "descriptors", "timbre": "mfcc_gaussian", "tempo": "bpm", "semantic": "semantic"}
@@ -42,9 +42,9 @@ def test_the_whole_method_is_scikit_learns_scaling_pca_and_neighbours():
 
 
 @pytest.mark.parametrize("telling", STREAMS)
-def test_the_hybrid_leans_on_the_part_that_tells_the_labels(telling, capsys):
+def test_the_hybrid_leans_on_the_part_that_tells_the_labels(telling, caplog):
     tagger, new = train(four_parts(telling), quick("sordo-hybrid")), four_parts(telling, 30)
-    said = capsys.readouterr().err.removeprefix("The hybrid distance uses ")
+    said = " ".join(caplog.messages).removeprefix("The hybrid distance uses ")
     shares = {part: int(share.rstrip("%")) for part, share in map(str.split, said.split(", "))}
     assert list(shares) == list(STREAMS)
     assert shares[telling] > 50
@@ -55,18 +55,18 @@ def test_the_hybrid_leans_on_the_part_that_tells_the_labels(telling, capsys):
     ("streams", "used", "lacking"),
     [("[descriptors]", "pca 100%;", "timbre, tempo, semantic"), ("[descriptors, bpm]", ", tempo ", "timbre, semantic")],
 )
-def test_with_the_users_own_features_the_hybrid_says_which_parts_it_uses(streams, used, lacking, capsys):
+def test_with_the_users_own_features_the_hybrid_says_which_parts_it_uses(streams, used, lacking, caplog):
     train(four_parts("pca"), quick("sordo-hybrid", f"streams={streams}"))
-    said = capsys.readouterr().err
+    said = " ".join(caplog.messages)
     assert used in said
     assert f"the features do not supply {lacking}\n" in said
 
 
-def test_a_part_that_is_the_same_for_all_songs_gets_no_weight(capsys):
+def test_a_part_that_is_the_same_for_all_songs_gets_no_weight(caplog):
     corpus = four_parts("pca")
     corpus = replace(corpus, songs=[song | {"bpm": torch.tensor([[120.0]])} for song in corpus.songs])
     assert train(corpus, quick("sordo-hybrid")).predict(corpus.songs).scores.isfinite().all()
-    assert "tempo 0%" in capsys.readouterr().err
+    assert "tempo 0%" in " ".join(caplog.messages)
 
 
 @pytest.mark.parametrize(("signal", "lowest", "highest"), [(2.0, 0.95, 1), (0.0, 0, 0.65)])

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from collannot_torch.features.loudness import TARGET_RMS
 from collannot_torch.features.musicnn.log_mel import HOP, PATCH_FRAMES, PATCH_SAMPLES, MelPower, compress
 from collannot_torch.features.musicnn.pretrained import load_musicnn
-from collannot_torch.streams import Steps, Streams
+from collannot_torch.features.streams import Steps, Streams
 
 SPACING = PATCH_FRAMES * HOP
 LONG_SONG_SPACING = 3 * SPACING

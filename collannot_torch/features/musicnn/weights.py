@@ -1,6 +1,7 @@
 """The pretrained weights: taken once from their authors' wheel, checked and cached."""
 
 import hashlib
+import logging
 import os
 import subprocess
 import sys
@@ -8,9 +9,10 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from collannot_torch.console import say
 from collannot_torch.errors import CollannotError
-from collannot_torch.folders import cache_folder
+from collannot_torch.io.files import cache_folder
+
+logger = logging.getLogger(__name__)
 
 REQUIREMENT = "musicnn==0.1.0"
 WHEEL = "musicnn-0.1.0-py3-none-any.whl"
@@ -35,7 +37,7 @@ def read_checkpoint(name: str) -> bytes:
 
 def download_wheel(folder: Path) -> Path:
     """Let pip fetch the wheel alone, so that the user's index, proxy and certificates apply. Nothing in it is run."""
-    say("Downloading musicnn's pretrained weights (29 MB, only this once)...")
+    logger.info("Downloading musicnn's pretrained weights (29 MB, only this once)...")
     pip = [
         sys.executable,
         "-P",

@@ -14,7 +14,7 @@ from collannot_torch.features.sordo.rhythm import Rhythm
 from collannot_torch.features.sordo.shape import Level, Moments, Shape, zero_crossing_rate
 from collannot_torch.features.sordo.summary import VARIANCE_FLOOR, summarise, summary_names
 from collannot_torch.features.sordo.tonal import TONAL_NAMES, describe_tonality
-from collannot_torch.streams import Steps, Streams
+from collannot_torch.features.streams import Steps, Streams
 
 SIZE = 46 * SAMPLE_RATE // 1000
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from collannot_torch.features.loudness import TARGET_RMS
 from collannot_torch.features.settings import SAMPLE_RATE
 from collannot_torch.features.spectrum import PowerSpectrum
-from collannot_torch.streams import Steps
+from collannot_torch.features.streams import Steps
 
 NOISE_DENSITY = 1e-8
 """Power per Hz that is added to every bin: noise 41 dB under the song, which hides dither and codecs' holes."""

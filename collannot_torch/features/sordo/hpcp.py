@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from collannot_torch.features.settings import SAMPLE_RATE
 from collannot_torch.features.sordo.frames import Framing, peak_heights, vertex
-from collannot_torch.streams import Steps
+from collannot_torch.features.streams import Steps
 
 SIZE = 92 * SAMPLE_RATE // 1000
 FRAME_SECONDS = SIZE / 2 / SAMPLE_RATE

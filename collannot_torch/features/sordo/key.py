@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from collannot_torch.features.sordo.hpcp import FRAME_SECONDS, PitchClasses, trailing_sum
-from collannot_torch.streams import Steps, Streams
+from collannot_torch.features.streams import Steps, Streams
 
 CHORDS = {
     "major": (1, 0, 0, 0, 1, 0, 0, 1, 0, 0, 0, 0),

@@ -8,7 +8,7 @@ from collannot_torch.features.settings import SAMPLE_RATE
 from collannot_torch.features.sordo.bands import OCTAVE_EDGES, band_filters
 from collannot_torch.features.sordo.frames import Framing
 from collannot_torch.features.sordo.summary import changes, summarise, summary_names
-from collannot_torch.streams import Steps
+from collannot_torch.features.streams import Steps
 
 ONSET_REACH, CONTEXT_REACH = 3, 15
 """Frames of the onset curve to each side."""

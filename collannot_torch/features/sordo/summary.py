@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
-from collannot_torch.streams import Steps
+from collannot_torch.features.streams import Steps
 
 STATISTICS = ("mean", "log_var", "dmean", "log_dvar")
 

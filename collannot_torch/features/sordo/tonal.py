@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from collannot_torch.features.sordo.hpcp import FRAME_SECONDS, Chroma
 from collannot_torch.features.sordo.key import CHORDS, Harmony
 from collannot_torch.features.sordo.summary import changes, summarise, summary_names
-from collannot_torch.streams import Steps
+from collannot_torch.features.streams import Steps
 
 PITCH_CLASSES = ("C", "C#", "D", "D#", "E", "F", "F#", "G", "G#", "A", "A#", "B")
 

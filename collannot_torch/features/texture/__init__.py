@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from collannot_torch.features.settings import SAMPLE_RATE
+from collannot_torch.features.streams import Steps, Streams
 from collannot_torch.features.texture.bands import pooled
 from collannot_torch.features.texture.cochleagram import Cochleagram, level_moments
 from collannot_torch.features.texture.harmony import Notes, Tonality, interval_content, pitch_classes, tonal_qualities
@@ -17,7 +18,6 @@ from collannot_torch.features.texture.partials import (
     partial_motion,
 )
 from collannot_torch.features.texture.series import dependencies, halved, joined
-from collannot_torch.streams import Steps, Streams
 
 SHORTEST = 8 * SAMPLE_RATE
 """The slowest statistics need this many samples. Anything shorter is heard as a loop."""

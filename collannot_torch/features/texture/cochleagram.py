@@ -5,9 +5,9 @@ from torch import Tensor, nn
 from torchaudio.functional import melscale_fbanks
 
 from collannot_torch.features.settings import SAMPLE_RATE
+from collannot_torch.features.streams import Steps
 from collannot_torch.features.texture.bands import BandPowers, bells, pooled
 from collannot_torch.features.texture.series import average, halved, moving_average, standardised
-from collannot_torch.streams import Steps
 
 BANDS = 64
 FRAME_RATE = 50

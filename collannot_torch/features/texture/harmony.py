@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from collannot_torch.features.settings import SAMPLE_RATE
+from collannot_torch.features.streams import Steps
 from collannot_torch.features.texture.bands import BandPowers, bells, magnitudes, pitch_filters, unit
 from collannot_torch.features.texture.series import (
     average,
@@ -15,7 +16,6 @@ from collannot_torch.features.texture.series import (
     slope,
     standardised,
 )
-from collannot_torch.streams import Steps
 
 OCTAVES = 6
 """From A1 at 55 Hz, in thirds of a semitone."""

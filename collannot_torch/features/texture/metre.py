@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+from collannot_torch.features.streams import Steps
 from collannot_torch.features.texture.bands import pooled
 from collannot_torch.features.texture.series import average, centred_blocks, slope, standardised
-from collannot_torch.streams import Steps
 
 BLOCK = 384
 LAGS = 256

@@ -5,10 +5,10 @@ import math
 import torch
 from torch import Tensor, nn
 
+from collannot_torch.features.streams import Steps
 from collannot_torch.features.texture.bands import bells, magnitudes, pooled, triangles
 from collannot_torch.features.texture.cochleagram import BANDS, FRAME_RATE
 from collannot_torch.features.texture.series import average, centred_blocks, pyramid, slope
-from collannot_torch.streams import Steps
 
 BLOCK = 256
 RATES = 0.5 * 2 ** (torch.arange(11) / 2)

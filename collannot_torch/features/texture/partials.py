@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from collannot_torch.features.settings import SAMPLE_RATE
+from collannot_torch.features.streams import Steps
 from collannot_torch.features.texture.bands import BandPowers, bells, pitch_filters, pooled, unit
 from collannot_torch.features.texture.cochleagram import FRAME_RATE
 from collannot_torch.features.texture.modulation import rate_contrasts
@@ -19,7 +20,6 @@ from collannot_torch.features.texture.series import (
     slope,
     standardised,
 )
-from collannot_torch.streams import Steps
 
 LOWEST = 130.0
 PER_OCTAVE = 36

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from collannot_torch.streams import Steps
+from collannot_torch.features.streams import Steps
 
 
 def masked(series: Steps) -> Tensor:

@@ -10,9 +10,9 @@ from urllib.parse import quote
 
 import numpy as np
 
-from collannot_torch.console import printable
+from collannot_torch.io.text import printable
+from collannot_torch.labels.vocabulary import Vocabulary
 from collannot_torch.library.match import Match
-from collannot_torch.vocabulary import Vocabulary
 
 SCORE_STEPS = 2**15 - 1
 

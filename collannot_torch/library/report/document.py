@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from string import Template
 
+from collannot_torch.labels.vocabulary import Vocabulary
 from collannot_torch.library.match import Match
 from collannot_torch.library.report.catalogue import catalogue, folder_url
-from collannot_torch.vocabulary import Vocabulary
 
 SOURCES = Path(__file__).with_name("page")
 STYLES = ("theme", "layout", "labels", "charts", "list", "details", "player")

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from collannot_torch.audio import find_audio
+from collannot_torch.audio.files import find_audio
 from collannot_torch.errors import CollannotError
 
 MOST_SONGS = 250_000

@@ -2,7 +2,7 @@
 
 from urllib.parse import quote
 
-from collannot_torch.annotation import Annotation
+from collannot_torch.labels.annotation import Annotation
 
 SURE = 0.5
 """A label that was chosen only because its category must have one is less likely than this."""

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from collannot_torch.audio import read_waveform
+from collannot_torch.audio.recording import read_waveform
 from collannot_torch.features.settings import SAMPLE_RATE
 
 SECONDS = 60

@@ -8,9 +8,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from collannot_torch.annotation import Annotation
-from collannot_torch.console import track
 from collannot_torch.errors import AudioError, CollannotError
+from collannot_torch.io.progress import track
+from collannot_torch.labels.annotation import Annotation
 from collannot_torch.library.files import Stamp, digest
 from collannot_torch.library.index import Index
 from collannot_torch.library.writing.draft import check_replaceable, draft_of, remove_drafts, swap_in

@@ -1,12 +1,12 @@
 """Train the model of `end-to-end`: fit a head on the frozen backbone, then tune all parts together."""
 
+import logging
 from copy import copy
 
 import numpy as np
 import torch
 from torch.utils.data import DataLoader
 
-from collannot_torch.console import say
 from collannot_torch.labels import group_folds
 from collannot_torch.models.end_to_end import EndToEnd
 from collannot_torch.training.end_to_end.batches import SongBatches
@@ -14,6 +14,8 @@ from collannot_torch.training.end_to_end.held_out import HeldOut
 from collannot_torch.training.end_to_end.start import start
 from collannot_torch.training.end_to_end.tuning import Tuning
 from collannot_torch.training.job import Fitted, Job
+
+logger = logging.getLogger(__name__)
 
 FEWEST_FOLDS = 8
 MOST_HELD_OUT = 2000
@@ -23,9 +25,11 @@ def fit_end_to_end(model: EndToEnd, job: Job) -> Fitted:
     """An eighth of the artists is never trained on. It chooses the epoch, calibrates, and sets the thresholds."""
     on_gpu = job.run.device.type == "cuda"
     if not model.listeners:
-        say("These features are no waveforms, so there is no front end or backbone: only attention and the CRF learn")
+        logger.warning(
+            "These features are no waveforms, so there is no front end or backbone: only attention and the CRF learn"
+        )
     elif not on_gpu:
-        say("end-to-end is made for a GPU, and will be slow here. The config `default` trains much sooner")
+        logger.warning("end-to-end is made for a GPU, and will be slow here. The config `default` trains much sooner")
     job.watched = _held_out_rows(job)
     taught = copy(job)
     taught.known = job.known.index_fill(0, job.watched, False)

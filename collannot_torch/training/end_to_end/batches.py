@@ -8,8 +8,8 @@ import torch
 from pytorch_lightning import LightningModule
 from torch import Tensor
 
+from collannot_torch.features.streams import Streams, collate
 from collannot_torch.features.waveform import WAVEFORM
-from collannot_torch.streams import Streams, collate
 from collannot_torch.training.job import Job
 
 

@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from collannot_torch.decision import Decision
-from collannot_torch.measures import Predicted, measure
-from collannot_torch.model_files import Header
+from collannot_torch.labels.measures import Predicted, measure
+from collannot_torch.models.decision import Decision
 from collannot_torch.models.end_to_end import EndToEnd
+from collannot_torch.models.header import Header
 from collannot_torch.training.decision import fit_decision
 from collannot_torch.training.job import Job
 

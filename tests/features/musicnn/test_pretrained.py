@@ -3,7 +3,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from collannot_torch.audio import read_waveform
+from collannot_torch.audio.recording import read_waveform
 from collannot_torch.features.musicnn import TAGS, MelPower, compress, load_musicnn, pretrained
 from tests.features.checks import music
 

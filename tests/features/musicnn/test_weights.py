@@ -6,7 +6,7 @@ import pytest
 
 from collannot_torch.errors import CollannotError
 from collannot_torch.features.musicnn.weights import WHEEL_VARIABLE, read_checkpoint
-from collannot_torch.folders import cache_folder
+from collannot_torch.io.files import cache_folder
 
 CHECKPOINT_BYTES = 9_465_596
 
@@ -20,13 +20,13 @@ def plain_pip(monkeypatch):
     monkeypatch.setenv("no_proxy", "*")
 
 
-def test_callers_that_start_together_share_one_download(musicnn_wheel, plain_pip, monkeypatch, capsys):
+def test_callers_that_start_together_share_one_download(musicnn_wheel, plain_pip, monkeypatch, caplog):
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", musicnn_wheel.parent.as_uri())
     with ThreadPoolExecutor(3) as pool:
         checkpoints = list(pool.map(read_checkpoint, ["msd", "mtt", "msd"]))
     assert [len(checkpoint) for checkpoint in checkpoints] == [CHECKPOINT_BYTES] * 3
-    assert capsys.readouterr().err.count("Downloading") == 1
+    assert " ".join(caplog.messages).count("Downloading") == 1
     assert {path.name for path in (cache_folder() / "musicnn").iterdir()} <= {"msd", "mtt", "lock"}
 
 

@@ -6,7 +6,7 @@ from torchaudio.functional import resample
 from collannot_torch.features.settings import SAMPLE_RATE
 from collannot_torch.features.sordo import COLUMNS, fit_gaussian
 from collannot_torch.features.sordo.summary import VARIANCE_FLOOR, summarise, summary_names
-from collannot_torch.streams import Steps
+from collannot_torch.features.streams import Steps
 from tests.features.checks import CHECKS, gpu_equals_cpu, music, run
 from tests.features.sordo.signals import EXTRACTOR, describe, noise, sines
 

@@ -1,9 +1,9 @@
 import pytest
 import torch
 
+from collannot_torch.features.streams import Steps
 from collannot_torch.features.texture.cochleagram import Cochleagram
 from collannot_torch.features.texture.modulation import RATES, RIPPLES, ModulationSpectrum, Scattering
-from collannot_torch.streams import Steps
 from tests.features.texture.signals import TIME, analyse, noise
 
 

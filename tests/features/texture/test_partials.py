@@ -1,8 +1,8 @@
 import pytest
 import torch
 
+from collannot_torch.features.streams import Steps
 from collannot_torch.features.texture.partials import LEAPS, FineStructure, Melody, partial_changes, partial_motion
-from collannot_torch.streams import Steps
 from tests.features.texture.signals import TIME, analyse, noise, tone
 
 

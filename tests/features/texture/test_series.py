@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
+from collannot_torch.features.streams import Steps
 from collannot_torch.features.texture import series
-from collannot_torch.streams import Steps
 
 
 def padded(values: np.ndarray) -> Steps:

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from collannot_torch.features.facts import KEYS
+from collannot_torch.labels.vocabulary import Category, Vocabulary
 from collannot_torch.library.report import write_report
-from collannot_torch.vocabulary import Category, Vocabulary
 from tests.library.material import VOCABULARY, annotation_of, make_song
 
 expect = pytest.importorskip("playwright.sync_api", reason="needs Playwright").expect

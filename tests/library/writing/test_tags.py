@@ -8,7 +8,7 @@ from mutagen import id3
 from mutagen.flac import FLAC, Picture
 from mutagen.mp4 import MP4, MP4Cover
 
-from collannot_torch.audio import read_waveform
+from collannot_torch.audio.recording import read_waveform
 from tests.library.material import annotation_of, make_song
 
 ENDINGS = [".mp3", ".flac", ".ogg", ".opus", ".m4a", ".wav", ".aiff"]

@@ -12,10 +12,10 @@ from collannot_torch.features.musicnn import load_musicnn
 from collannot_torch.features.musicnn.log_mel import PATCH_SAMPLES
 from collannot_torch.features.musicnn.weights import WHEEL_VARIABLE
 from collannot_torch.labels import LabelTable
+from collannot_torch.labels.vocabulary import Category, Vocabulary
 from collannot_torch.training import Corpus, run, train
 from collannot_torch.training.end_to_end.batches import SongBatches
 from collannot_torch.training.end_to_end.tuning import Tuning
-from collannot_torch.vocabulary import Category, Vocabulary
 
 VOCABULARY = Vocabulary((Category("pitch", ("low", "high"), 1, 1), Category("pulse", ("beating",), 0, 1)))
 
@@ -114,9 +114,9 @@ def test_an_interrupted_run_resumes_to_the_same_model(trained, musicnn_weights, 
     torch.testing.assert_close(resumed.cpu().state_dict(), trained.tagger.cpu().state_dict())
 
 
-def test_on_given_features_attention_and_the_crf_learn_alone(capsys):
+def test_on_given_features_attention_and_the_crf_learn_alone(caplog):
     tagger, new = train(feature_corpus(24), config()), feature_corpus(12)
-    assert "no front end" in capsys.readouterr().err
+    assert "no front end" in " ".join(caplog.messages)
     assert tagger.model.head.attention.all()
     assert auc(tagger.predict(new.songs).scores, new.table.present) > 0.95
 

@@ -3,7 +3,7 @@
 import hashlib
 from functools import cache
 
-from collannot_torch.folders import PACKAGE
+from collannot_torch.io.files import PACKAGE
 
 
 @cache

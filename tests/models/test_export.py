@@ -7,7 +7,7 @@ import torch
 
 from collannot_torch import Tagger
 from collannot_torch.extraction import FeatureFile
-from collannot_torch.streams import collate
+from collannot_torch.features.streams import collate
 from tests.material import GOLDEN, KINDS
 
 WITH_TORCH_ALONE = """

@@ -4,9 +4,9 @@ from typing import TypedDict
 
 from torch import Tensor
 
-from collannot_torch.decision import Prediction
 from collannot_torch.inference import Potentials
-from collannot_torch.vocabulary import Vocabulary
+from collannot_torch.labels.vocabulary import Vocabulary
+from collannot_torch.models.decision import Prediction
 
 
 class Reason(TypedDict):

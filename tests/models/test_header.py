@@ -8,8 +8,8 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 from collannot_torch import CollannotError, Tagger
-from collannot_torch.checkpoint import fingerprint
 from collannot_torch.config import CrfSettings
+from collannot_torch.models.checkpoint import fingerprint
 from tests.material import GOLDEN
 
 MODEL, SONGS = GOLDEN / "crf.safetensors", GOLDEN / "songs.npz"

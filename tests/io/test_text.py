@@ -1,6 +1,6 @@
 import pytest
 
-from collannot_torch.spreadsheet import safe_cell
+from collannot_torch.io.text import safe_cell
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+44 song", "-1.mp3", "@home", "  =A1", "\tx", "\rx"])

@@ -11,8 +11,8 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from collannot_torch.errors import CollannotError
-from collannot_torch.files import replacing
-from collannot_torch.model_files import METADATA_KEY, Header
+from collannot_torch.io.files import replacing
+from collannot_torch.models.header import METADATA_KEY, Header
 
 
 def fingerprint(description: str, tensors: dict[str, Tensor]) -> str:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from collannot_torch.inference import Decoder, Evidence, MeanField, Potentials
-from collannot_torch.model_files import Header
+from collannot_torch.models.header import Header
 from collannot_torch.models.opinion import Opinion
 
 

@@ -11,10 +11,10 @@ from torch import Tensor, nn
 from torch.export import Dim
 from torch.overrides import TorchFunctionMode
 
-from collannot_torch.decision import Decision
-from collannot_torch.files import replacing
-from collannot_torch.model_files import Header
-from collannot_torch.streams import Steps
+from collannot_torch.features.streams import Steps
+from collannot_torch.io.files import replacing
+from collannot_torch.models.decision import Decision
+from collannot_torch.models.header import Header
 
 DESCRIPTION = "collannot.json"
 

@@ -9,9 +9,9 @@ from safetensors import SafetensorError, safe_open
 from collannot_torch.config import Config
 from collannot_torch.errors import CollannotError
 from collannot_torch.features.settings import FeatureSettings
-from collannot_torch.folders import PACKAGE
-from collannot_torch.schema import build, without_unknown
-from collannot_torch.vocabulary import Vocabulary
+from collannot_torch.io.files import PACKAGE
+from collannot_torch.io.schema import build, without_unknown
+from collannot_torch.labels.vocabulary import Vocabulary
 
 FORMAT_VERSION = 1
 """Within one format, a stored setting that this release lacks is ignored, and one that the file lacks has its default.

@@ -7,10 +7,10 @@ import torch
 
 from collannot_torch.errors import CollannotError
 from collannot_torch.features.settings import FACTS
+from collannot_torch.features.streams import Song
 from collannot_torch.inference import Evidence
-from collannot_torch.model_files import Layout
-from collannot_torch.streams import Song
-from collannot_torch.vocabulary import Vocabulary
+from collannot_torch.labels.vocabulary import Vocabulary
+from collannot_torch.models.header import Layout
 
 Stream = TypeVar("Stream")
 
