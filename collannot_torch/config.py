@@ -3,16 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
+import msgspec
 import yaml
+from msgspec import Meta
 
 from collannot_torch.errors import CollannotError
 from collannot_torch.features.settings import FeatureSettings
 from collannot_torch.io.files import config_folder
-from collannot_torch.io.schema import Between, build
 
-Share = Annotated[float, Between(0.001, 1)]
+Settings = TypeVar("Settings")
+
+Share = Annotated[float, Meta(ge=0.001, le=1)]
 Statistic = Literal["mean", "change", "repetition", "covariance"]
 
 
@@ -20,10 +23,10 @@ Statistic = Literal["mean", "change", "repetition", "covariance"]
 class GmmSettings:
     variance: Share = 0.95
     """What the PCA of the beat vectors keeps."""
-    components: Annotated[int, Between(1, 256)] = 8
+    components: Annotated[int, Meta(ge=1, le=256)] = 8
     covariance: Literal["diagonal", "full"] = "diagonal"
-    iterations: Annotated[int, Between(1, 10_000)] = 15
-    alpha: Annotated[float, Between(0, 1000)] = 1.0
+    iterations: Annotated[int, Meta(ge=1, le=10_000)] = 15
+    alpha: Annotated[float, Meta(ge=0, le=1000)] = 1.0
     """The weight of label pairs against single labels (Duan et al. 2008, Eq. 7)."""
 
 
@@ -31,20 +34,20 @@ class GmmSettings:
 class CrfSettings:
     feature_edges: bool = False
     """Couplings depend on the song (Duan et al. 2008, Eq. 10) and not on the labels alone (Eq. 11)."""
-    steps: Annotated[int, Between(1, 10_000_000)] = 120
+    steps: Annotated[int, Meta(ge=1, le=10_000_000)] = 120
     """Rounded up to whole epochs, of which there are at least three."""
-    batch_size: Annotated[int, Between(1, 1_000_000)] = 512
-    learning_rate: Annotated[float, Between(1e-6, 10)] = 0.08
-    edge_penalty: Annotated[float, Between(0, 1e6)] = 3.0
+    batch_size: Annotated[int, Meta(ge=1, le=1_000_000)] = 512
+    learning_rate: Annotated[float, Meta(ge=1e-6, le=10)] = 0.08
+    edge_penalty: Annotated[float, Meta(ge=0, le=1e6)] = 3.0
     """On the couplings' sum of squares."""
-    reveal: Annotated[float, Between(0, 0.9)] = 0.0
+    reveal: Annotated[float, Meta(ge=0, le=0.9)] = 0.0
     """The share of categories given away in training, from which couplings learn to use known labels."""
 
 
 @dataclass(frozen=True)
 class KnnSettings:
     variance: Share = 0.75
-    neighbours: Annotated[int, Between(1, 4096)] = 18
+    neighbours: Annotated[int, Meta(ge=1, le=4096)] = 18
     threshold: Share = 0.2
     """The share of neighbours' votes that a label needs."""
     distance: Literal["euclidean", "hybrid"] = "euclidean"
@@ -54,7 +57,7 @@ class KnnSettings:
 class KernelSettings:
     statistics: tuple[Statistic, ...] = ("mean", "change", "repetition", "covariance")
     """How a stream is summed up. One with few steps or many dimensions gets only its mean."""
-    landmarks: Annotated[int, Between(1, 20_000)] = 2400
+    landmarks: Annotated[int, Meta(ge=1, le=20_000)] = 2400
     """The most training songs that the model keeps to compare new songs with."""
     linear: bool = False
     """A linear kernel in place of the Gaussian one: a little less accurate, and the model keeps no songs."""
@@ -64,14 +67,14 @@ class KernelSettings:
 class EndToEndSettings:
     networks: tuple[Literal["msd", "mtt"], ...] = ("msd", "mtt")
     """The pretrained networks to tune. `msd` alone takes about a third of the time."""
-    epochs: Annotated[int, Between(1, 10_000)] = 12
-    batch_size: Annotated[int, Between(1, 4096)] = 32
+    epochs: Annotated[int, Meta(ge=1, le=10_000)] = 12
+    batch_size: Annotated[int, Meta(ge=1, le=4096)] = 32
     """In songs, over all processes."""
-    patches: Annotated[int, Between(1, 256)] = 4
+    patches: Annotated[int, Meta(ge=1, le=256)] = 4
     """How many of a song's patches one step hears."""
-    learning_rate: Annotated[float, Between(1e-6, 1)] = 3e-3
+    learning_rate: Annotated[float, Meta(ge=1e-6, le=1)] = 3e-3
     """Of the front ends and the head."""
-    backbone_rate: Annotated[float, Between(0, 1)] = 5e-4
+    backbone_rate: Annotated[float, Meta(ge=0, le=1)] = 5e-4
     """Of the pretrained networks, as a share of each tensor's root mean square."""
 
 
@@ -84,10 +87,10 @@ class Config:
     """The streams to learn from; all of them if none is named."""
     collective: bool = True
     """Model label pairs as well as single labels."""
-    pair_threshold: Annotated[float, Between(0, 1)] = 0.1
+    pair_threshold: Annotated[float, Meta(ge=0, le=1)] = 0.1
     """The NormMI above which a pair is modelled."""
     decision: Literal["map", "expected-f"] = "map"
-    seed: Annotated[int, Between(0, 2**32 - 1)] = 0
+    seed: Annotated[int, Meta(ge=0, le=2**32 - 1)] = 0
     gmm: GmmSettings = field(default_factory=GmmSettings)
     crf: CrfSettings = field(default_factory=CrfSettings)
     knn: KnnSettings = field(default_factory=KnnSettings)
@@ -107,9 +110,35 @@ def load_config(name_or_file: str | Path, overrides: Sequence[str] = ()) -> Conf
     for override in overrides:
         _override(settings, override)
     config = build(Config, {"name": path.stem, **settings}, f"config {path.stem}")
-    if not config.features.sets:
-        raise CollannotError(f"config {path.stem}: features: sets names no set of features")
+    if not config.features.sets and not config.features.backbone:
+        raise CollannotError(f"config {path.stem}: features: sets names no set of features, and there is no backbone")
     return config
+
+
+def build(kind: type[Settings], value: Any, place: str) -> Settings:
+    """Plain YAML or JSON values as the dataclass `kind`. An error starts with `place`, and names the setting."""
+    try:
+        return msgspec.convert(_as_people_write(msgspec.inspect.type_info(kind), value, place), kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise CollannotError(f"{place}: {str(error).replace('$.', '')}") from error
+
+
+def _as_people_write(kind: msgspec.inspect.Type, value: Any, place: str) -> Any:
+    """Take a single value for a list of one, and answer a misspelt name or choice with the right ones."""
+    match kind, value:
+        case msgspec.inspect.UnionType(), dict():
+            return _as_people_write(kind.types[0], value, place)
+        case msgspec.inspect.VarTupleType(), _:
+            items = value if isinstance(value, list | tuple) else [value]
+            return [_as_people_write(kind.item_type, item, place) for item in items]
+        case msgspec.inspect.LiteralType(), _ if value not in kind.values:
+            raise CollannotError(f"{place} must be one of {', '.join(map(str, kind.values))}, not {value!r}")
+        case msgspec.inspect.DataclassType(), dict():
+            kinds = {field.name: field.type for field in kind.fields}
+            for name in value.keys() - kinds:
+                raise CollannotError(f"{place} has no setting {name!r}; it has {', '.join(kinds)}")
+            return {name: _as_people_write(kinds[name], item, f"{place}: {name}") for name, item in value.items()}
+    return value
 
 
 def _override(settings: dict[str, Any], override: str) -> None:

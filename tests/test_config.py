@@ -4,9 +4,8 @@ from dataclasses import asdict
 import pytest
 
 from collannot_torch import CollannotError
-from collannot_torch.config import Config, GmmSettings, load_config
+from collannot_torch.config import Config, GmmSettings, build, load_config
 from collannot_torch.io.files import config_folder
-from collannot_torch.io.schema import build
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in config_folder().glob("*.yaml")))
@@ -30,14 +29,14 @@ def test_a_file_needs_only_features_and_a_model_and_overrides_win(tmp_path):
     [
         ("gmm.components", "write KEY=VALUE"),
         ("gmm.component=3", "gmm has no setting 'component'; it has variance, components"),
-        ("gmm.components=0", "gmm: components must lie between 1 and 256"),
-        ("gmm.components=2.5", "must be a whole number, not 2.5"),
-        ("gmm.components=true", "must be a whole number, not True"),
-        ("gmm.alpha=.nan", "must lie between"),
-        ("gmm.alpha=much", "must be a number"),
-        ("collective=2", "must be true or false"),
-        ("gmm=3", "gmm must hold settings"),
-        ("model=tree", "model must be one of gmm, crf"),
+        ("gmm.components=0", ">= 1 - at `gmm.components`"),
+        ("gmm.components=2.5", "Expected `int`, got `float`"),
+        ("gmm.components=true", "Expected `int`, got `bool`"),
+        ("gmm.alpha=.nan", ">= 0.0 - at `gmm.alpha`"),
+        ("gmm.alpha=much", "Expected `float`, got `str`"),
+        ("collective=2", "Expected `bool`"),
+        ("gmm=3", "Expected `object`, got `int` - at `gmm`"),
+        ("model=tree", "model must be one of crf, .*gmm"),
         ("model.depth=3", "model has no settings inside it"),
         ("features.sets=[duan, mert]", "sets must be one of duan"),
         ("features.sets=[]", "names no set of features"),
@@ -54,7 +53,7 @@ def test_a_wrong_setting_is_named(override, message):
     [
         (None, "neither a file nor one of: default, "),
         (b"", "a config is a YAML mapping"),
-        (b"model: gmm", "lacks the setting 'features'"),
+        (b"model: gmm", "missing required field `features`"),
         (b"model: \xff", "not valid YAML"),
         (b"model: !!python/name:print", "not valid YAML"),
     ],

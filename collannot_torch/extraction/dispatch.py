@@ -6,11 +6,11 @@ from dataclasses import asdict
 
 import torch
 
+from collannot_torch.config import build
 from collannot_torch.extraction.cores import allowed_cores
 from collannot_torch.extraction.extracted import Extracted
 from collannot_torch.extraction.pipeline import extract_here
 from collannot_torch.features.settings import FeatureSettings
-from collannot_torch.io.schema import build
 
 
 def extract(

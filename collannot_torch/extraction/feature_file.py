@@ -15,12 +15,12 @@ from tokenize import TokenError
 import numpy as np
 import torch
 
+from collannot_torch.config import build
 from collannot_torch.errors import CollannotError
 from collannot_torch.extraction.extracted import Extracted
 from collannot_torch.features.settings import FACTS, FeatureSettings
 from collannot_torch.features.streams import Song
 from collannot_torch.io.files import replacing
-from collannot_torch.io.schema import build
 
 SEPARATOR = "::"
 UNNAMED_STREAM = "features"

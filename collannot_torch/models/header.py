@@ -4,13 +4,13 @@ import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import msgspec
 from safetensors import SafetensorError, safe_open
 
 from collannot_torch.config import Config
 from collannot_torch.errors import CollannotError
 from collannot_torch.features.settings import FeatureSettings
 from collannot_torch.io.files import PACKAGE
-from collannot_torch.io.schema import build, without_unknown
 from collannot_torch.labels.vocabulary import Vocabulary
 
 FORMAT_VERSION = 1
@@ -84,7 +84,7 @@ def read_header(path: Path) -> Header:
                 f"{path} has format {stored['format']} and this release reads up to {FORMAT_VERSION}: upgrade collannot"
             )
         return Header(
-            build(Config, without_unknown(Config, stored["config"]), f"{path}: config"),
+            msgspec.convert(stored["config"], Config),
             Vocabulary.from_dict(stored["vocabulary"]),
             {name: StreamShape(**shape) for name, shape in stored["layout"].items()},
             stored["reads_audio"],

@@ -59,7 +59,7 @@ def test_with_the_users_own_features_the_hybrid_says_which_parts_it_uses(streams
     train(four_parts("pca"), quick("sordo-hybrid", f"streams={streams}"))
     said = " ".join(caplog.messages)
     assert used in said
-    assert f"the features do not supply {lacking}\n" in said
+    assert f"the features do not supply {lacking}" in said
 
 
 def test_a_part_that_is_the_same_for_all_songs_gets_no_weight(caplog):
