@@ -15,7 +15,7 @@ from collannot_torch.evaluation.comparison import Evaluation, compare
 from collannot_torch.evaluation.trials import Trial, held_out, plan_trials
 from collannot_torch.features.settings import FeatureSettings
 from collannot_torch.labels import LabelTable, load_vocabulary, read_labels
-from collannot_torch.labels.problems import SHOWN, suggestion
+from collannot_torch.labels.spelling import SHOWN, suggestion
 from collannot_torch.labels.vocabulary import Vocabulary
 from collannot_torch.tagger import Tagger
 from collannot_torch.training import Corpus, load_songs, train

@@ -41,14 +41,13 @@ class Counts(nn.Module):
         self.spans = vocabulary.spans
         self.sizes = [len(c.labels) for c in categories]
         self.limits = [min(c.most, len(c.labels)) for c in categories]
-        category = torch.tensor([index for index, c in enumerate(categories) for _ in c.labels])
+        category = torch.tensor([index for index, c in enumerate(categories) for _ in c.labels], dtype=torch.long)
         self.register_buffer("category", category, persistent=False)
-        self.register_buffer("fewest", torch.tensor([[c.fewest for c in categories]]), persistent=False)
-        self.register_buffer("most", torch.tensor([self.limits]), persistent=False)
+        self.register_buffer("fewest", torch.tensor([[c.fewest for c in categories]]).long(), persistent=False)
+        self.register_buffer("most", torch.tensor([self.limits]).long(), persistent=False)
 
-    def forward(self, potentials: Potentials, evidence: Evidence | None) -> Choice:
+    def forward(self, evidence: Evidence | None) -> Choice:
         """Labels that are known to be present use up their category's count; any beyond it are let pass."""
-        self.check_shapes(potentials, evidence)
         if evidence is None:
             free, taken = torch.ones_like(self.category, dtype=torch.bool)[None], torch.zeros_like(self.most)
         else:

@@ -2,9 +2,7 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits
 
-from collannot_torch.errors import CollannotError
 from collannot_torch.inference.mean_field import ITERATIONS, MeanField
 from collannot_torch.inference.potentials import Evidence, Potentials, pair_mask
 from collannot_torch.labels.vocabulary import Vocabulary
@@ -33,17 +31,16 @@ class CRF(nn.Module):
         """Each label's marginal log-odds, `(batch, labels)` like `logits`."""
         return self.mean_field(self.potentials(logits), evidence)
 
-    def loss(self, logits: Tensor, present: Tensor, known: Tensor | None = None, given: Tensor | None = None) -> Tensor:
-        """The marginals' cross-entropy in nats, averaged over the `known` labels. All are `(batch, labels)`.
-
-        Known labels that are `given` serve as evidence and are not scored, which teaches the couplings to use them.
-        """
-        if any(mask is not None and mask.shape != logits.shape for mask in (present, known, given)):
-            raise CollannotError(f"expected labels of shape {tuple(logits.shape)}, like the logits")
-        known = torch.ones_like(logits, dtype=torch.bool) if known is None else known.bool()
-        evidence = None if given is None else Evidence(present.bool(), given.bool() & known)
-        scored = known if evidence is None else known & ~evidence.known
-        log_odds = self(logits, evidence)
-        targets = torch.where(scored, present, 0).to(log_odds.dtype)
-        losses = binary_cross_entropy_with_logits(log_odds, targets, reduction="none")
-        return (losses * scored).sum() / scored.sum().clamp(min=1)
+    def loss(
+        self,
+        logits: Tensor,
+        present: Tensor,
+        known: Tensor | None = None,
+        given: Tensor | None = None,
+        *,
+        weights: Tensor | None = None,
+        likelihood: bool = False,
+    ) -> Tensor:
+        """Return the mean of `MeanField.loss` for each known label. `present` is bool, or soft labels from 0 to 1."""
+        potentials = self.potentials(logits)
+        return self.mean_field.loss(potentials, present, known, given, weights=weights, likelihood=likelihood).mean()

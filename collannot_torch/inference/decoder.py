@@ -47,7 +47,8 @@ class Decoder(nn.Module):
     @torch.no_grad()
     def forward(self, potentials: Potentials, evidence: Evidence | None = None) -> Tensor:
         """`(batch, labels)` bool."""
-        choice = self.counts(potentials, evidence)
+        self.counts.check_shapes(potentials, evidence)
+        choice = self.counts(evidence)
         unary, coupling = tame(potentials.unary), potentials.coupling
         choice = Choice(*(part.expand(len(unary), -1) for part in choice))
         given = torch.zeros_like(choice.free) if evidence is None else evidence.present & evidence.known

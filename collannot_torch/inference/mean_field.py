@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits
 
 from collannot_torch.errors import CollannotError
 from collannot_torch.inference.count_tree import CountTree
 from collannot_torch.inference.counts import LARGEST_SCORE, Choice, Counts
 from collannot_torch.inference.enumerated import Enumerated, LabelSets, is_small
 from collannot_torch.inference.potentials import Evidence, Potentials, full_precision, messages
+from collannot_torch.inference.rules import Rules
 from collannot_torch.labels.vocabulary import Vocabulary
 
 ITERATIONS = 3
-CERTAIN = 1000.0
-"""The log-odds of a known label: its probability is exactly 0 or 1."""
 
 
 Factor = Enumerated | CountTree
@@ -27,6 +27,17 @@ class Fit(NamedTuple):
     factor: Factor
     field: Tensor
     log_odds: Tensor
+
+
+class Loss(NamedTuple):
+    """Each song's loss in nats, summed over its labels, and the total weight of those labels. Both are `(batch,)`."""
+
+    total: Tensor
+    labels: Tensor
+
+    def mean(self) -> Tensor:
+        """Return the batch's loss for each label, which is 0 if no label counts."""
+        return self.total.sum() / self.labels.sum().clamp(min=1e-12)
 
 
 class MeanField(nn.Module):
@@ -42,23 +53,85 @@ class MeanField(nn.Module):
         if iterations < 1:
             raise CollannotError(f"mean field needs at least 1 iteration, got {iterations}")
         self.iterations = iterations
-        self.counts = Counts(vocabulary)
+        self.counts, self.rules = Counts(vocabulary), Rules(vocabulary)
         shapes = enumerate(zip(self.counts.sizes, self.counts.limits, strict=True))
         self.sets = nn.ModuleDict({str(index): LabelSets(*shape) for index, shape in shapes if is_small(*shape)})
 
     def forward(self, potentials: Potentials, evidence: Evidence | None = None) -> Tensor:
-        """Each label's finite log-odds, `(batch, labels)`."""
-        with full_precision(potentials.unary):
-            log_odds = torch.cat([fit.log_odds for fit in self.fit(widen(potentials), evidence)], 1)
-        if evidence is None:
-            return log_odds
-        return torch.where(evidence.known, torch.where(evidence.present, CERTAIN, -CERTAIN), log_odds)
+        """Return each label's finite log-odds, `(batch, labels)`, which keep the vocabulary's rules."""
+        self.counts.check_shapes(potentials, evidence)
+        return self.rules.probabilities(self.marginals(potentials, self.rules.complete(evidence)), evidence)
 
-    def bound(self, potentials: Potentials) -> Tensor:
-        """E_q[score] + H(q), `(batch,)`: never above log Z, and equal to it where q is exact."""
-        unary, coupling = potentials = widen(potentials)
+    def loss(
+        self,
+        potentials: Potentials,
+        targets: Tensor,
+        known: Tensor | None = None,
+        given: Tensor | None = None,
+        *,
+        weights: Tensor | None = None,
+        likelihood: bool = False,
+    ) -> Loss:
+        """Return each song's loss over its `known` labels, and how many labels that is.
+
+        `targets` are bool, or soft labels from 0 to 1. They and the masks are `(batch, labels)`. Known labels that are
+        `given` serve as evidence and are not scored, which teaches the couplings to use them. Labels that need the
+        prerequisite count only as far as a song has it.
+
+        The loss is the marginals' cross-entropy, with `weights` broadcast over the labels. It is taken before the rules
+        lower any marginal, so that no label loses its gradient. With `likelihood` it is the negative log-likelihood
+        of Duan et al. 2008, Eq. 8, log Z - log Z(known labels), where `bound` stands for each log Z.
+        """
+        unary = potentials.unary
+        self.counts.check_shapes(potentials, None)
+        if any(mask is not None and mask.shape != unary.shape for mask in (targets, known, given)):
+            raise CollannotError(f"expected labels of shape {tuple(unary.shape)}, like the logits")
+        if likelihood and weights is not None:
+            raise CollannotError("the likelihood is of a song's labels together, so it takes no weights for labels")
+        known = torch.ones_like(unary, dtype=torch.bool) if known is None else known.bool()
+        targets = torch.where(known, targets, 0).to(torch.promote_types(unary.dtype, torch.float32))
+        evidence = None if given is None else self.rules.complete(Evidence(targets >= 0.5, given.bool() & known))
+        relevance = self.rules.relevance(targets, known)
+        scored = (known if evidence is None else known & ~evidence.known) * relevance
+        if likelihood:
+            fixed = (relevance < 0.5).expand_as(known)
+            if evidence is not None:
+                targets, fixed = torch.where(known, targets, evidence.present), fixed | evidence.known
+            total = self.bound(potentials, targets, fixed) - self.bound(potentials, targets, fixed | known)
+            return Loss(total, scored.sum(1))
+        if weights is not None:
+            scored = scored * weights
+        losses = binary_cross_entropy_with_logits(self.marginals(potentials, evidence), targets, reduction="none")
+        return Loss((losses * scored).sum(1), scored.sum(1))
+
+    def marginals(self, potentials: Potentials, evidence: Evidence | None) -> Tensor:
+        """Return the log-odds under the counts and couplings alone. Those of known labels mean nothing."""
+        unary, coupling = widen(potentials)
+        if not self.counts.sizes:
+            return unary
+        coupling = self.rules.separate(coupling)
         with full_precision(unary):
-            fits = self.fit(potentials, None)
+            if evidence is not None and coupling is not None:
+                unary = unary + messages((evidence.present & evidence.known).to(unary.dtype), coupling)
+            fits = self.fit(Potentials(unary, coupling), evidence)
+        return torch.cat([fit.log_odds for fit in fits], 1)
+
+    def bound(self, potentials: Potentials, targets: Tensor | None = None, known: Tensor | None = None) -> Tensor:
+        """Return E_q[score] + H(q), `(batch,)`, which is at most log Z under the counts, and equals it if q is exact.
+
+        With `targets` and `known`, Z sums only over the annotations in which the known labels are at their targets.
+        """
+        self.counts.check_shapes(potentials, None)
+        unary, coupling = widen(potentials)
+        coupling, evidence, fixed_score = self.rules.separate(coupling), None, unary.new_zeros(unary.shape[0])
+        if not self.counts.sizes:
+            return fixed_score
+        with full_precision(unary):
+            if targets is not None and known is not None:
+                fixed = (targets * known).to(unary.dtype)
+                evidence, fixed_score = Evidence(fixed >= 0.5, known), Potentials(unary, coupling).score(fixed)
+                unary = unary if coupling is None else unary + messages(fixed, coupling)
+            fits = self.fit(Potentials(unary, coupling), evidence)
             marginals = torch.cat([fit.log_odds for fit in fits], 1).sigmoid()
             bound = Potentials(unary, None if coupling is None else self.across(coupling)).score(marginals)
             for (factor, field, _), span in zip(fits, self.counts.spans, strict=True):
@@ -66,17 +139,16 @@ class MeanField(nn.Module):
                 bound = bound + factor.log_partition(field) - (marginals[:, span] * field).sum(1)
                 if coupling is not None and isinstance(factor, CountTree):
                     bound = bound + factor.expected_coupling(field, coupling[..., span, span])
-        return bound
+        return bound + fixed_score
 
     def fit(self, potentials: Potentials, evidence: Evidence | None) -> list[Fit]:
-        choices = self.counts.split(self.counts(potentials, evidence))
+        """Fit the labels that the evidence leaves free. Its messages must already be in the unary scores."""
+        choices = self.counts.split(self.counts(evidence))
         unary, coupling = potentials
         sizes = self.counts.sizes
         if coupling is None:
             factors = [self.factor(index, choice, None, unary.dtype) for index, choice in enumerate(choices)]
             return [Fit(f, field, f.log_odds(field)) for f, field in zip(factors, unary.split(sizes, 1), strict=True)]
-        if evidence is not None:
-            unary = unary + messages((evidence.present & evidence.known).to(unary.dtype), coupling)
         inner = [block.split(sizes, -2)[index] for index, block in enumerate(coupling.split(sizes, -1))]
         factors = [self.factor(index, choice, inner[index], unary.dtype) for index, choice in enumerate(choices)]
         return self.ascend(factors, unary.split(sizes, 1), self.across(coupling).split(sizes, -1), inner)

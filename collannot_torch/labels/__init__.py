@@ -8,8 +8,7 @@ if TYPE_CHECKING:
     from collannot_torch.labels.correlation import normalised_mutual_information, select_pairs
     from collannot_torch.labels.given import read_given
     from collannot_torch.labels.reading import read_labels
-    from collannot_torch.labels.splits import group_folds
-    from collannot_torch.labels.table import LabelTable
+    from collannot_torch.labels.table import LabelTable, group_folds
     from collannot_torch.labels.vocabulary_files import load_vocabulary
 
 __all__ = [
@@ -27,7 +26,7 @@ _HOMES = {
     "select_pairs": "correlation",
     "read_given": "given",
     "read_labels": "reading",
-    "group_folds": "splits",
+    "group_folds": "table",
     "LabelTable": "table",
     "load_vocabulary": "vocabulary_files",
 }

@@ -4,7 +4,7 @@ from typing import TypedDict
 
 
 class Annotation(TypedDict, total=False):
-    """Has `path` or `id`, and then either `error` or `labels` and `scores` with whatever facts the features give."""
+    """It has a `path` or an `id`, and then either an `error`, or `labels`, `scores` and the facts that apply."""
 
     path: str
     id: str
@@ -13,6 +13,10 @@ class Annotation(TypedDict, total=False):
     """Each category's chosen labels, the most probable first."""
     scores: dict[str, dict[str, float]]
     """Every label's probability, by category."""
+    values: dict[str, float]
+    """The continuous targets, such as valence."""
+    own: dict[str, str]
+    """The categories and facts whose answers are the owner's, each with its source: `correction` or `file`."""
     duration: float
     bpm: float
     beats: list[float]

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from collannot_torch.labels.forms import Source
-from collannot_torch.labels.problems import SHOWN, suggestion
+from collannot_torch.labels.spelling import SHOWN, suggestion
 from collannot_torch.labels.vocabulary import TAGS, Category, Label, Vocabulary, folded
 
 _ENOUGH_TO_JUDGE = 100

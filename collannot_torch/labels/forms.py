@@ -9,9 +9,9 @@ from pathlib import Path
 
 from collannot_torch.audio.files import find_audio
 from collannot_torch.errors import CollannotError
-from collannot_torch.labels.problems import refuse
 from collannot_torch.labels.sheet import ID_COLUMNS, PATH_COLUMNS, Sheet, column_name, is_file_name, read_sheet, trimmed
 from collannot_torch.labels.song_paths import resolve_paths
+from collannot_torch.labels.spelling import refuse
 from collannot_torch.labels.vocabulary import TAGS, Label, Vocabulary, folded
 
 GROUP_COLUMNS = ("group", "artist", "artist_id")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from collannot_torch.labels.checks import count_message, disagreements, unknown_labels
 from collannot_torch.labels.forms import read_source
-from collannot_torch.labels.problems import SHOWN, refuse
+from collannot_torch.labels.spelling import SHOWN, refuse
 from collannot_torch.labels.vocabulary import Vocabulary
 
 Given = dict[str, list[str]]

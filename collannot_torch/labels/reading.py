@@ -9,8 +9,8 @@ import numpy as np
 from collannot_torch.errors import CollannotError
 from collannot_torch.labels.checks import broken_counts, disagreements, missing_files, odd_labels, unknown_labels
 from collannot_torch.labels.forms import Source, read_source
-from collannot_torch.labels.problems import refuse
-from collannot_torch.labels.table import LabelTable, infer_counts
+from collannot_torch.labels.spelling import refuse
+from collannot_torch.labels.table import LabelTable
 from collannot_torch.labels.vocabulary import Category, Vocabulary, folded
 from collannot_torch.labels.vocabulary_files import MOST_LABELS
 
@@ -58,13 +58,13 @@ def read_labels(
     return LabelTable(
         songs,
         sources[0].is_audio,
-        infer_counts(vocabulary, present, known),
+        vocabulary,
         present,
         known,
         _groups(sources, songs),
         _folds(sources, songs),
         _splits(sources, songs),
-    )
+    ).with_inferred_counts()
 
 
 def _vocabulary_of(sources: Sequence[Source]) -> Vocabulary:

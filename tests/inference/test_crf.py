@@ -5,8 +5,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from collannot_torch import CRF, CollannotError, Potentials
-from tests.inference.brute_force import SMALL, true_marginals, vocabulary_of
+from collannot_torch import CRF, CollannotError, Evidence, MeanField, Potentials
+from tests.inference.brute_force import SMALL, every_score, random_potentials, true_best, true_marginals, vocabulary_of
 
 
 def test_the_loss_is_the_cross_entropy_of_the_known_labels():
@@ -51,3 +51,29 @@ def test_the_manual_s_example_learns_what_it_says():
     names = {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
     assert names["after"] > names["before"] + 0.05
+
+
+@pytest.mark.parametrize("shapes", [[(5, 1, 3)], [(13, 2, 6)]], ids=["enumerated", "tree"])
+def test_the_likelihood_of_partly_known_labels_equals_the_sum_over_annotations(shapes):
+    vocabulary = vocabulary_of(*shapes)
+    potentials = random_potentials(vocabulary, strength=1 if len(vocabulary) == 5 else None)
+    present = true_best(vocabulary, random_potentials(vocabulary))
+    known = torch.rand(present.shape) < 0.6
+    given = known & (torch.rand(present.shape) < 0.3)
+    before, after = (every_score(vocabulary, potentials, Evidence(present, k))[1].logsumexp(1) for k in (given, known))
+    loss = MeanField(vocabulary).loss(potentials, present, known, given, likelihood=True)
+    torch.testing.assert_close(loss.total, (before - after).float(), atol=1e-4, rtol=1e-4)
+
+
+def test_soft_targets_are_learnt_as_probabilities_under_bfloat16():
+    crf, targets = CRF(vocabulary_of((3, 1, 1), (2, 0, 2))), torch.tensor([[0.2, 0.5, 0.3, 0.9, 0.35]])
+    network = torch.nn.Linear(1, 5)
+    optimiser = torch.optim.SGD(network.parameters(), lr=4)
+    for _ in range(40):
+        with torch.autocast("cpu", torch.bfloat16):
+            loss = crf.loss(network(torch.ones(1, 1)), targets)
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+    assert loss.dtype == torch.float32
+    torch.testing.assert_close(crf(network(torch.ones(1, 1))).sigmoid(), targets, atol=0.02, rtol=0)

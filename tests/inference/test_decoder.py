@@ -116,7 +116,7 @@ def test_the_search_stays_on_the_input_device_and_never_waits_for_it():
     unary, coupling = (tensor.to("meta") for tensor in random_potentials(SMALL, strength=1))
     decoder = Decoder(SMALL, pairs(12, (0, 5))).to("meta")
     evidence = Evidence(unary > 0, unary > 1)
-    choice = decoder.counts(Potentials(unary), evidence)
+    choice = decoder.counts(evidence)
     assert decoder.top(unary, choice).is_meta
     assert all(tensor.is_meta for tensor in decoder.solve(unary, coupling, evidence.present, choice, decoder.noise))
 
