@@ -7,3 +7,7 @@ class CollannotError(Exception):
 
 class AudioError(CollannotError):
     """One file cannot be analysed. Other files are not affected."""
+
+
+class UntrustedCodeError(CollannotError):
+    """A backbone needs its authors' Python code, and the call did not say `trust_remote_code`."""

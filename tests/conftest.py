@@ -6,8 +6,7 @@ import pytest
 import torch
 
 from collannot_torch.cli import main
-from collannot_torch.errors import CollannotError
-from collannot_torch.features.musicnn.weights import WHEEL_VARIABLE, download_wheel
+from collannot_torch.features.backbones.musicnn.weights import WHEEL_VARIABLE, download_wheel
 
 
 @pytest.fixture(autouse=True)
@@ -49,11 +48,8 @@ def gpu():
 
 @pytest.fixture(scope="session")
 def musicnn_wheel(tmp_path_factory):
-    """The wheel with the pretrained weights, downloaded at most once for all tests."""
-    try:
-        return Path(os.environ.get(WHEEL_VARIABLE) or download_wheel(tmp_path_factory.mktemp("musicnn"))).resolve()
-    except CollannotError:
-        pytest.skip(f"needs musicnn's weights: go online, or set {WHEEL_VARIABLE} to its wheel")
+    """The wheel with the pretrained weights, downloaded at most once. If that fails, so do the tests that need it."""
+    return Path(os.environ.get(WHEEL_VARIABLE) or download_wheel(tmp_path_factory.mktemp("musicnn"))).resolve()
 
 
 @pytest.fixture

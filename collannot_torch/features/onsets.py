@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from collannot_torch.features.settings import SAMPLE_RATE
-from collannot_torch.features.spectrum import mel_filters
+from collannot_torch.features.spectrum import mel_scale
 from collannot_torch.features.streams import Steps
 
 ONSET_RATE = 100
@@ -25,18 +25,17 @@ class OnsetCurve(nn.Module):
     The knee and the weights favour loud and low notes, which fall on the beat more often than cymbals do.
     """
 
-    filters: Tensor
     weights: Tensor
 
     def __init__(self) -> None:
         super().__init__()
         weights = torch.arange(1.0, BANDS + 1).rsqrt()
-        self.register_buffer("filters", mel_filters(SIZE, BANDS), persistent=False)
+        self.mel = mel_scale(SIZE, BANDS)
         self.register_buffer("weights", weights / weights.sum(), persistent=False)
 
     def forward(self, power: Steps) -> Steps:
         """`(batch, frames, bins)` to `(batch, frames, 1)`."""
-        levels = (power.values @ self.filters + KNEE).log()
+        levels = (self.mel(power.values.mT).mT + KNEE).log()
         curve = nn.functional.pad(levels.diff(dim=1).relu() @ self.weights, (1, 0))
         return Steps((curve * power.mask)[..., None], power.lengths)
 

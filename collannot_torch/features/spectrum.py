@@ -1,25 +1,33 @@
-"""Short-time power spectra that do not depend on a row's batch or padding."""
+"""Short-time power spectra that do not depend on a row's batch or padding, and the package's way in to torchaudio."""
 
 import torch
 from torch import Tensor, nn
-from torchaudio.functional import melscale_fbanks
 
+from collannot_torch.errors import CollannotError
 from collannot_torch.features.settings import SAMPLE_RATE
 from collannot_torch.features.streams import Steps
 
-BLOCK_SAMPLES = 2**19
+try:
+    from torchaudio import functional, transforms
+except (OSError, RuntimeError) as error:
+    raise CollannotError(
+        f"torchaudio cannot load beside torch {torch.__version__} ({error}). Install the two from one source, so that "
+        "both are built for the CPU or for the same CUDA: `pip install --force-reinstall torch torchaudio`, or the "
+        "command that pytorch.org gives for your platform, with torchaudio added"
+    ) from error
+
+__all__ = ["PowerSpectrum", "autocorrelation", "functional", "mel_scale", "squared_modulus", "transforms"]
+
+BLOCK_SAMPLES = 2**21
 """Frames are transformed in blocks, as getting fresh memory for a whole song costs more than its FFTs."""
 
 
 class PowerSpectrum(nn.Module):
     """|STFT|² under a periodic Hann window of `size` samples, unscaled, with frame t centred on sample t × `hop`.
 
-    The values are those of `torchaudio.transforms.Spectrogram(size, hop_length=hop, pad_mode="constant")`, which
-    takes twice as long on a CPU because it squares a complex modulus. Edges are padded with zeros, not reflected,
-    so that a row ends in the same frames alone and in a zero-padded batch.
+    Edges are padded with zeros, not reflected, so that a row ends in the same frames alone and in a zero-padded batch.
     """
 
-    window: Tensor
     frequencies: Tensor
     """`(bins,)`, in Hz."""
 
@@ -27,20 +35,34 @@ class PowerSpectrum(nn.Module):
         super().__init__()
         self.size = size
         self.hop = hop
-        self.register_buffer("window", torch.hann_window(size), persistent=False)
+        self.spectrogram = transforms.Spectrogram(size, hop_length=hop, power=None, center=False)
         self.register_buffer("frequencies", torch.fft.rfftfreq(size, 1 / SAMPLE_RATE), persistent=False)
 
     def forward(self, waveforms: Tensor, lengths: Tensor) -> Steps:
         """`(batch, samples)`, zero past `lengths`, to `(batch, samples // hop + 1, size // 2 + 1)`."""
         padded = nn.functional.pad(waveforms, (self.size // 2, self.size // 2))
-        blocks = padded.unfold(1, self.size, self.hop).split(BLOCK_SAMPLES // self.size, dim=1)
-        return Steps(torch.cat([self.power(frames) for frames in blocks], dim=1), lengths // self.hop + 1)
+        stride = BLOCK_SAMPLES // self.size * self.hop
+        starts = range(0, waveforms.shape[1] + 1, stride)
+        blocks = [self.power(padded[:, start : start + stride - self.hop + self.size]) for start in starts]
+        return Steps(torch.cat(blocks, 1) if len(blocks) > 1 else blocks[0], lengths // self.hop + 1)
 
-    def power(self, frames: Tensor) -> Tensor:
-        real, imaginary = torch.view_as_real(torch.fft.rfft(frames * self.window)).square_().unbind(-1)
-        return real + imaginary
+    def power(self, samples: Tensor) -> Tensor:
+        """`(batch, frames, bins)`, for the frames that fit whole into `(batch, samples)`."""
+        return squared_modulus(self.spectrogram(samples)).mT
 
 
-def mel_filters(size: int, bands: int, lowest: float = 0.0) -> Tensor:
-    """`(size // 2 + 1, bands)`: triangles of height 1 on Slaney's mel scale, from `lowest` Hz to half the rate."""
-    return melscale_fbanks(size // 2 + 1, lowest, SAMPLE_RATE / 2, bands, SAMPLE_RATE, mel_scale="slaney")
+def squared_modulus(spectrum: Tensor) -> Tensor:
+    """|z|² of complex values, in half the time that squaring `abs` takes on a CPU."""
+    real, imaginary = torch.view_as_real(spectrum).square().unbind(-1)
+    return real + imaginary
+
+
+def autocorrelation(values: Tensor, size: int) -> Tensor:
+    """Σ_t x(t) x(t + lag) along the last axis, circular over `size` values after padding with zeros."""
+    spectrum = torch.fft.rfft(values, size)
+    return torch.fft.irfft(spectrum * spectrum.conj(), size)
+
+
+def mel_scale(size: int, bands: int) -> nn.Module:
+    """Maps `(..., size // 2 + 1, frames)` to `(..., bands, frames)` by triangles of height 1 on Slaney's mel scale."""
+    return transforms.MelScale(bands, SAMPLE_RATE, n_stft=size // 2 + 1, mel_scale="slaney")

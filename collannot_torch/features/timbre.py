@@ -5,11 +5,10 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
-from torchaudio.functional import create_dct
 
 from collannot_torch.features.onsets import SIZE
 from collannot_torch.features.settings import SAMPLE_RATE
-from collannot_torch.features.spectrum import mel_filters
+from collannot_torch.features.spectrum import functional, mel_scale
 
 BIN_KILOHERTZ = SAMPLE_RATE / SIZE / 1000
 MEL_BANDS = 24
@@ -45,15 +44,16 @@ class Timbre(nn.Module):
     - Share: the square root of a band's part of ΣP. A band's flux is over its own bins, less ln of its ΣP.
     """
 
-    mel: Tensor
     dct: Tensor
     moments: Tensor
 
     def __init__(self) -> None:
         super().__init__()
         kilohertz = BIN_KILOHERTZ * torch.arange(SIZE // 2 + 1)
-        self.register_buffer("mel", mel_filters(SIZE, MEL_BANDS).T[None].contiguous(), persistent=False)
-        self.register_buffer("dct", create_dct(MFCCS, MEL_BANDS, "ortho").T[None].contiguous(), persistent=False)
+        self.mel = mel_scale(SIZE, MEL_BANDS)
+        # `transforms.MFCC` would take a second STFT, and shares its decibel floor between the songs of a batch.
+        dct = functional.create_dct(MFCCS, MEL_BANDS, "ortho")
+        self.register_buffer("dct", dct.T[None].contiguous(), persistent=False)
         self.register_buffer("moments", kilohertz ** torch.arange(3)[None, :, None], persistent=False)
 
     def forward(self, power: Tensor) -> Tensor:
@@ -72,7 +72,7 @@ class Timbre(nn.Module):
         changes = per_octave(torch.sum, magnitude.diff(dim=2).square_())
         changes = nn.functional.pad(changes, (1, 0), mode="replicate") + FLOOR
         rows = [
-            self.dct @ (self.mel @ bins).log(),
+            self.dct @ self.mel(power.mT).log(),
             *self.centre_and_spread(magnitude),
             rolloff(power).mT,
             changes.sum(1, keepdim=True).log(),

@@ -4,12 +4,12 @@ import torch
 from torch import Tensor, nn
 
 from collannot_torch.config import EndToEndSettings
+from collannot_torch.features.backbones.musicnn import Musicnn
+from collannot_torch.features.backbones.musicnn.features import TRAINING_RMS
+from collannot_torch.features.backbones.musicnn.log_mel import PATCH_SAMPLES
 from collannot_torch.features.loudness import TARGET_RMS
-from collannot_torch.features.musicnn import Musicnn
-from collannot_torch.features.musicnn.log_mel import PATCH_SAMPLES
-from collannot_torch.features.musicnn.patches import TRAINING_RMS
 from collannot_torch.features.streams import Steps, Streams, side_by_side
-from collannot_torch.features.waveform import WAVEFORM
+from collannot_torch.features.windows import WAVEFORM
 from collannot_torch.inference import CRF
 from collannot_torch.inference.potentials import full_precision
 from collannot_torch.labels.vocabulary import Vocabulary

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torchaudio.transforms import Spectrogram
 
-from collannot_torch.features.musicnn.log_mel import BANDS, HOP, WINDOW, compress
+from collannot_torch.features.backbones.musicnn.log_mel import BANDS, HOP, WINDOW, compress
 from collannot_torch.features.settings import SAMPLE_RATE
 
 TYPICAL_POWER = 0.01

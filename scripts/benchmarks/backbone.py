@@ -11,9 +11,9 @@ import torch
 
 from benchmarks.timing import Bench, Row, best_time, peer_python
 from collannot_torch.audio.recording import read_waveform
-from collannot_torch.features.musicnn import TAGS, MelPower, compress, load_musicnn
-from collannot_torch.features.musicnn.log_mel import PATCH_FRAMES
-from collannot_torch.features.musicnn.weights import REQUIREMENT
+from collannot_torch.features.backbones.musicnn import TAGS, MelPower, compress, load_musicnn
+from collannot_torch.features.backbones.musicnn.log_mel import PATCH_FRAMES
+from collannot_torch.features.backbones.musicnn.weights import REQUIREMENT
 
 PATCHES = 20
 

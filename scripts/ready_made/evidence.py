@@ -6,9 +6,9 @@ from pathlib import Path
 
 import torch
 import yaml
+from collannot_torch.features.backbones.musicnn.tags import TAGS
 from torch import Tensor
 
-from collannot_torch.features.musicnn.tags import TAGS
 from collannot_torch.labels.vocabulary import Category, Vocabulary
 
 UNKNOWN = torch.nan

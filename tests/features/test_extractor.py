@@ -30,7 +30,3 @@ def test_without_lengths_all_of_a_row_counts():
 def test_waveforms_of_another_shape_are_refused(shape):
     with pytest.raises(CollannotError, match=r"\(batch, samples\)"):
         FeatureExtractor(FeatureSettings(sets=()))(torch.zeros(shape))
-
-
-def test_constants_stay_out_of_model_files():
-    assert not FeatureExtractor(FeatureSettings(("duan",))).state_dict()

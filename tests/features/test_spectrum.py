@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 import torch
 from torchaudio.transforms import Spectrogram
@@ -19,3 +22,11 @@ def test_a_padded_row_has_the_frames_that_it_has_alone():
     spectrum = PowerSpectrum(320, 160)
     padded = spectrum(torch.nn.functional.pad(row, (0, 700)), length)
     torch.testing.assert_close(padded.values[padded.mask], spectrum(row, length).values[0])
+
+
+def test_a_torchaudio_that_cannot_load_says_what_to_install(tmp_path):
+    (tmp_path / "torchaudio.py").write_text("raise OSError('libcudart.so.13: cannot open shared object file')")
+    script = "import collannot_torch.features.extractor"
+    result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert "libcudart" in result.stderr.splitlines()[-1]
+    assert "pip install --force-reinstall torch torchaudio" in result.stderr.splitlines()[-1]

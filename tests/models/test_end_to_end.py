@@ -3,7 +3,7 @@ import torch
 from torch._subclasses import FakeTensorMode
 
 from collannot_torch.config import EndToEndSettings
-from collannot_torch.features.musicnn.log_mel import PATCH_SAMPLES
+from collannot_torch.features.backbones.musicnn.log_mel import PATCH_SAMPLES
 from collannot_torch.features.streams import Steps
 from collannot_torch.labels.vocabulary import Category, Vocabulary
 from collannot_torch.models.end_to_end import AttentiveHead, EndToEnd

@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from collannot_torch.features.musicnn import MelPower, compress
+from collannot_torch.features.backbones.musicnn import MelPower, compress
 from collannot_torch.models.front_end import FrontEnd
 from tests.features.checks import music
 

@@ -2,10 +2,10 @@
 
 import torch
 from torch import Tensor, nn
-from torchaudio.functional import create_dct, melscale_fbanks
 
 from collannot_torch.features.settings import SAMPLE_RATE
 from collannot_torch.features.sordo.frames import Framing, Spectra
+from collannot_torch.features.spectrum import functional, transforms
 
 BARK_EDGES = (
     20, 100, 200, 300, 400, 510, 630, 770, 920, 1080, 1270,
@@ -51,16 +51,16 @@ class Cepstrum(nn.Module):
     """MFCC: the first 13 coefficients of the orthonormal DCT-II of log₁₀ power in 40 bands of HTK's mel scale."""
 
     names = tuple(f"mfcc_{index}" for index in range(MFCCS))
-    filters: Tensor
     cosines: Tensor
 
     def __init__(self, framing: Framing) -> None:
         super().__init__()
         frequencies = framing.frequencies
-        filters = melscale_fbanks(framing.size // 2 + 1, 0.0, float(frequencies[-1]), MEL_BANDS, SAMPLE_RATE)
-        self.register_buffer("filters", filters[: len(frequencies)], persistent=False)
-        self.register_buffer("cosines", create_dct(MFCCS, MEL_BANDS, "ortho"), persistent=False)
+        self.mel = transforms.MelScale(MEL_BANDS, SAMPLE_RATE, 0.0, float(frequencies[-1]), framing.size // 2 + 1)
+        self.mel.fb = self.mel.fb[: len(frequencies)]
+        self.decibels = transforms.AmplitudeToDB()
+        self.register_buffer("cosines", functional.create_dct(MFCCS, MEL_BANDS, "ortho") / 10, persistent=False)
 
     def forward(self, spectra: Spectra) -> Tensor:
         """`(batch, frames, names)`."""
-        return (spectra.power @ self.filters).log10() @ self.cosines
+        return self.decibels(self.mel(spectra.power.mT)).mT @ self.cosines

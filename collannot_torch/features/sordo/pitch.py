@@ -34,7 +34,7 @@ class Pitch(nn.Module):
         super().__init__()
         lags = torch.arange(LONGEST_PERIOD + 2)
         partials = framing.frequencies[framing.frequencies < HIGHEST_PARTIAL]
-        window = torch.fft.irfft(torch.fft.rfft(framing.spectrum.window).abs().square())[lags]
+        window = torch.fft.irfft(torch.fft.rfft(framing.spectrum.spectrogram.window).abs().square())[lags]
         cosines = (2 * torch.pi / SAMPLE_RATE * partials[:, None] * lags).cos()
         self.register_buffer("cosines", cosines * window[0] / window, persistent=False)
         self.register_buffer("lags", lags.float(), persistent=False)

@@ -1,5 +1,7 @@
 """Statistics of how a section's sound moves, which need no trained weights."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
@@ -23,6 +25,29 @@ SHORTEST = 8 * SAMPLE_RATE
 """The slowest statistics need this many samples. Anything shorter is heard as a loop."""
 
 
+class Spectra(NamedTuple):
+    """Three views of a section, which texture, tempo and key share."""
+
+    cochleagram: Steps
+    structure: Steps
+    notes: Steps
+    lengths: Tensor
+    """`(batch,)`, the samples of each row before it was looped."""
+
+
+class SpectralAnalysis(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.cochleagram = Cochleagram()
+        self.fine_structure = FineStructure()
+        self.notes = Notes()
+
+    def forward(self, waveforms: Tensor, lengths: Tensor) -> Spectra:
+        """`waveforms` is `(batch, samples)`, as `normalise_loudness` leaves it."""
+        audio = looped(waveforms, lengths)
+        return Spectra(self.cochleagram(*audio), self.fine_structure(*audio), self.notes(*audio), lengths)
+
+
 class Texture(nn.Module):
     """Six streams of one step. Every value is a mean over time, or a smooth function of such means.
 
@@ -36,24 +61,17 @@ class Texture(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.cochleagram = Cochleagram()
         self.modulation_spectrum = ModulationSpectrum()
         self.scattering = Scattering()
         self.metre = Metre()
-        self.fine_structure = FineStructure()
         self.melody = Melody()
-        self.notes = Notes()
         self.tonality = Tonality()
 
-    def forward(self, waveforms: Tensor, lengths: Tensor) -> Streams:
-        """`waveforms` is `(batch, samples)`, as `normalise_loudness` leaves it."""
-        waveforms, lengths = looped(waveforms, lengths)
-        cochleagram = self.cochleagram(waveforms, lengths)
+    def forward(self, spectra: Spectra) -> Streams:
+        cochleagram, structure, notes, _ = spectra
         envelopes = self.scattering(cochleagram)
-        structure = self.fine_structure(waveforms, lengths)
         peaks = Steps(structure.values.relu(), structure.lengths)
         motion = partial_motion(peaks)
-        notes = self.notes(waveforms, lengths)
         chroma, bass = pitch_classes(notes, slice(1, None)), pitch_classes(notes, slice(2))
 
         flutter = halved(halved(envelopes[0]))

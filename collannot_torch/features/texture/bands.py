@@ -5,7 +5,7 @@ from torch import Tensor
 
 from collannot_torch.features.loudness import TARGET_RMS
 from collannot_torch.features.settings import SAMPLE_RATE
-from collannot_torch.features.spectrum import PowerSpectrum
+from collannot_torch.features.spectrum import PowerSpectrum, squared_modulus
 
 
 class BandPowers(PowerSpectrum):
@@ -18,8 +18,8 @@ class BandPowers(PowerSpectrum):
         used = int(filters.nonzero()[:, 0].max()) + 1
         self.register_buffer("filters", filters[:used] * (4 / size / TARGET_RMS) ** 2, persistent=False)
 
-    def power(self, frames: Tensor) -> Tensor:
-        return super().power(frames)[..., : len(self.filters)] @ self.filters
+    def power(self, samples: Tensor) -> Tensor:
+        return super().power(samples)[..., : len(self.filters)] @ self.filters
 
 
 def triangles(positions: Tensor, centres: Tensor, widths: Tensor) -> Tensor:
@@ -55,4 +55,4 @@ def unit(values: Tensor, floor: float) -> Tensor:
 
 def magnitudes(spectrum: Tensor) -> Tensor:
     """The modulus of complex values, with a finite gradient at zero."""
-    return (spectrum.real.square() + spectrum.imag.square() + 1e-8).sqrt()
+    return (squared_modulus(spectrum) + 1e-8).sqrt()

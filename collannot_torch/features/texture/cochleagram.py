@@ -2,9 +2,9 @@
 
 import torch
 from torch import Tensor, nn
-from torchaudio.functional import melscale_fbanks
 
 from collannot_torch.features.settings import SAMPLE_RATE
+from collannot_torch.features.spectrum import functional
 from collannot_torch.features.streams import Steps
 from collannot_torch.features.texture.bands import BandPowers, bells, pooled
 from collannot_torch.features.texture.series import average, halved, moving_average, standardised
@@ -24,7 +24,7 @@ class Cochleagram(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        filters = melscale_fbanks(257, 50, 7400, BANDS, SAMPLE_RATE)
+        filters = functional.melscale_fbanks(257, 50, 7400, BANDS, SAMPLE_RATE)
         self.powers = BandPowers(512, SAMPLE_RATE // (2 * FRAME_RATE), filters)
         self.register_buffer("spread", 0.7 * bells(BANDS, 2) + 0.3 * bells(BANDS, 8), persistent=False)
 

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from collannot_torch.features.spectrum import autocorrelation
 from collannot_torch.features.streams import Steps
 from collannot_torch.features.texture.bands import pooled
 from collannot_torch.features.texture.series import average, centred_blocks, slope, standardised
@@ -45,6 +46,5 @@ def onset_autocorrelation(cochleagram: Steps) -> Tensor:
     change, lengths = slope(cochleagram)
     onsets, _ = standardised(Steps(pooled(change.relu(), 4), lengths), floor=0.01)
     blocks, counts = centred_blocks(onsets, BLOCK)
-    spectrum = torch.fft.rfft(blocks, BLOCK + LAGS)
-    sums = torch.fft.irfft(spectrum * spectrum.conj())[..., :LAGS]
+    sums = autocorrelation(blocks, BLOCK + LAGS)[..., :LAGS]
     return average(sums / (sums[..., :1] + 1), counts)

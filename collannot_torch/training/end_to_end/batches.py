@@ -9,7 +9,7 @@ from pytorch_lightning import LightningModule
 from torch import Tensor
 
 from collannot_torch.features.streams import Streams, collate
-from collannot_torch.features.waveform import WAVEFORM
+from collannot_torch.features.windows import WAVEFORM
 from collannot_torch.training.job import Job
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from collannot_torch.errors import CollannotError
-from collannot_torch.features.musicnn import load_musicnn
+from collannot_torch.features.backbones.musicnn import load_musicnn
 from collannot_torch.io.progress import track
 from collannot_torch.models.end_to_end import EndToEnd
 from collannot_torch.models.readout import Readout, couple

@@ -9,7 +9,7 @@ from pytorch_lightning import LightningModule
 from torch import Tensor
 
 from collannot_torch.errors import CollannotError
-from collannot_torch.features.waveform import WAVEFORM
+from collannot_torch.features.windows import WAVEFORM
 from collannot_torch.inference.potentials import full_precision
 from collannot_torch.models.end_to_end import EndToEnd, Listener
 from collannot_torch.training.end_to_end.augmentation import augment

@@ -1,6 +1,6 @@
 import torch
 
-from collannot_torch.features.musicnn.log_mel import PATCH_SAMPLES
+from collannot_torch.features.backbones.musicnn.log_mel import PATCH_SAMPLES
 from collannot_torch.training.end_to_end.augmentation import CROP_SAMPLES, augment
 
 

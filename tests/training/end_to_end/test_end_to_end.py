@@ -8,9 +8,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from collannot_torch import Tagger
 from collannot_torch.config import load_config
 from collannot_torch.errors import CollannotError
-from collannot_torch.features.musicnn import load_musicnn
-from collannot_torch.features.musicnn.log_mel import PATCH_SAMPLES
-from collannot_torch.features.musicnn.weights import WHEEL_VARIABLE
+from collannot_torch.features.backbones.musicnn import load_musicnn
+from collannot_torch.features.backbones.musicnn.log_mel import PATCH_SAMPLES
+from collannot_torch.features.backbones.musicnn.weights import WHEEL_VARIABLE
 from collannot_torch.labels import LabelTable
 from collannot_torch.labels.vocabulary import Category, Vocabulary
 from collannot_torch.training import Corpus, run, train

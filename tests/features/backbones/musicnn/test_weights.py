@@ -1,11 +1,13 @@
 import os
 import socket
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from collannot_torch.errors import CollannotError
-from collannot_torch.features.musicnn.weights import WHEEL_VARIABLE, read_checkpoint
+from collannot_torch.features.backbones.musicnn.weights import WHEEL_VARIABLE, read_checkpoint
 from collannot_torch.io.files import cache_folder
 
 CHECKPOINT_BYTES = 9_465_596
@@ -34,7 +36,23 @@ def test_without_a_network_the_error_names_both_ways_out(plain_pip, monkeypatch)
     with socket.socket() as refusing:
         refusing.bind(("127.0.0.1", 0))
         monkeypatch.setenv("PIP_INDEX_URL", f"http://127.0.0.1:{refusing.getsockname()[1]}")
-        with pytest.raises(CollannotError, match=f"no network.*--model fast.*{WHEEL_VARIABLE}"):
+        with pytest.raises(CollannotError, match=f"(?i:refused).*`fast`.*{WHEEL_VARIABLE}"):
+            read_checkpoint("msd")
+
+
+@pytest.mark.parametrize(("scheme", "cause"), [("http", "503"), ("https", "SSL")])
+def test_a_failed_download_names_its_cause(plain_pip, monkeypatch, scheme, cause):
+    class Unavailable(BaseHTTPRequestHandler):
+        timeout = 1
+
+        def handle(self):
+            self.request.recv(4096)
+            self.wfile.write(b"HTTP/1.0 503 Service Unavailable\r\n\r\n")
+
+    with HTTPServer(("127.0.0.1", 0), Unavailable) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        monkeypatch.setenv("PIP_INDEX_URL", f"{scheme}://127.0.0.1:{server.server_port}")
+        with pytest.raises(CollannotError, match=cause):
             read_checkpoint("msd")
 
 

@@ -1,10 +1,11 @@
 import pytest
 import torch
 
+from collannot_torch.features.backbones.musicnn.features import SPACING
+from collannot_torch.features.backbones.musicnn.log_mel import PATCH_SAMPLES
 from collannot_torch.features.extractor import FeatureExtractor
-from collannot_torch.features.musicnn.log_mel import PATCH_SAMPLES
-from collannot_torch.features.musicnn.patches import SPACING, cut_patches
 from collannot_torch.features.settings import SAMPLE_RATE, FeatureSettings
+from collannot_torch.features.windows import cut_windows
 from tests.features.checks import CHECKS, gpu_equals_cpu, music, run
 
 
@@ -14,7 +15,7 @@ def extractor(musicnn_weights):
 
 
 def sample_positions(length):
-    return cut_patches(torch.arange(length)[None], torch.tensor([length]), SPACING).values[0]
+    return cut_windows(torch.arange(length)[None], torch.tensor([length]), PATCH_SAMPLES, SPACING).values[0]
 
 
 @pytest.mark.parametrize("seconds", [29.1, 30.0])

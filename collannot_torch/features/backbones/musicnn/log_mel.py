@@ -2,9 +2,9 @@
 
 import torch
 from torch import Tensor, nn
-from torchaudio.functional import melscale_fbanks
 
 from collannot_torch.features.settings import SAMPLE_RATE
+from collannot_torch.features.spectrum import PowerSpectrum, transforms
 
 WINDOW = 512
 HOP = 256
@@ -16,18 +16,13 @@ PATCH_SAMPLES = (PATCH_FRAMES - 1) * HOP + WINDOW
 class MelPower(nn.Module):
     """`(batch, samples)` to `(batch, frames, 96)`: power in Slaney's mel bands, of the frames that fit whole."""
 
-    window: Tensor
-    filters: Tensor
-
     def __init__(self) -> None:
         super().__init__()
-        filters = melscale_fbanks(WINDOW // 2 + 1, 0, SAMPLE_RATE / 2, BANDS, SAMPLE_RATE, "slaney", "slaney")
-        self.register_buffer("window", torch.hann_window(WINDOW), persistent=False)
-        self.register_buffer("filters", filters, persistent=False)
+        self.spectrum = PowerSpectrum(WINDOW, HOP)
+        self.mel = transforms.MelScale(BANDS, SAMPLE_RATE, n_stft=WINDOW // 2 + 1, norm="slaney", mel_scale="slaney")
 
     def forward(self, waveforms: Tensor) -> Tensor:
-        spectra = torch.fft.rfft(waveforms.unfold(-1, WINDOW, HOP) * self.window)
-        return (spectra.real.square() + spectra.imag.square()) @ self.filters
+        return self.mel(self.spectrum.power(waveforms).mT).mT
 
 
 def compress(power: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 
 from collannot_torch.audio.recording import read_waveform
-from collannot_torch.features.musicnn import TAGS, MelPower, compress, load_musicnn, pretrained
+from collannot_torch.features.backbones.musicnn import TAGS, MelPower, compress, load_musicnn, pretrained
 from tests.features.checks import music
 
 pytestmark = pytest.mark.usefixtures("musicnn_weights")

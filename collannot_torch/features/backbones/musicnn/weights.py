@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -48,13 +49,16 @@ def download_wheel(folder: Path) -> Path:
         "--retries=0",
         "--timeout=15",
     ]
-    download = ["download", "--no-deps", "--only-binary=:all:", "--dest", str(folder), REQUIREMENT]
+    download = ["download", "-vv", "--no-deps", "--only-binary=:all:", "--dest", str(folder), REQUIREMENT]
     result = subprocess.run(pip + download, capture_output=True, text=True, errors="replace")
     if result.returncode:
-        complaint = result.stderr.strip().rpartition("\n")[2]
+        # pip says "No matching distribution" whatever went wrong, and gives the cause only among its details.
+        causes = re.findall(r"Could not fetch URL \S+ (.*) - skipping", result.stdout)
+        errors = re.findall(r"^ERROR: (.*)", result.stderr, re.MULTILINE)
+        cause = next(iter(causes + errors), result.stderr.strip())
         raise CollannotError(
-            f"cannot download musicnn's weights: there is no network, or pip's package index does not answer "
-            f"({complaint}). The model and config `fast` need no download: add `--model fast` or `--config fast`. "
+            f"cannot download musicnn's weights from pip's package index: {cause}. "
+            f"The model and the config `fast` need no download. "
             f"Or run `pip download --no-deps {REQUIREMENT}` elsewhere and set {WHEEL_VARIABLE} to the file."
         )
     return folder / WHEEL

@@ -7,7 +7,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from collannot_torch.features.musicnn.layers import Activation, TemporalFilters, TimbralFilters, TimeConvolution
+from collannot_torch.features.backbones.musicnn.layers import (
+    Activation,
+    TemporalFilters,
+    TimbralFilters,
+    TimeConvolution,
+)
 
 TIMBRAL_BANDS = (38, 67)
 TEMPORAL_FRAMES = (128, 64, 32)

@@ -2,7 +2,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from collannot_torch.features.musicnn.layers import TemporalFilters, TimbralFilters, TimeConvolution
+from collannot_torch.features.backbones.musicnn.layers import TemporalFilters, TimbralFilters, TimeConvolution
 
 
 def convolve_then_pool(layer, patches):

@@ -2,7 +2,7 @@ import librosa
 import numpy as np
 import torch
 
-from collannot_torch.features.musicnn import MelPower
+from collannot_torch.features.backbones.musicnn import MelPower
 
 
 def test_mel_power_equals_librosas():

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from collannot_torch.features.musicnn.log_mel import BANDS
+from collannot_torch.features.backbones.musicnn.log_mel import BANDS
 
 BINS = BANDS // 2
 
