@@ -11,7 +11,7 @@ SAMPLE_RATE = 16_000
 FACTS = ("bpm", "beat_times", "key_scores")
 """Streams that are reported to the user as they are."""
 
-FeatureSet = Literal["duan", "sordo", "key", "texture", "musicnn", "waveform"]
+FeatureSet = Literal["duan", "sordo", "key", "texture", "fingerprint", "musicnn", "waveform"]
 
 
 @dataclass(frozen=True)
