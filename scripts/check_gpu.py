@@ -16,13 +16,12 @@ import torch
 from torch import Tensor
 
 from collannot_torch import Tagger
-from collannot_torch.audio.decoders import Decoders
+from collannot_torch.audio.decoders import Decoders, allowed_cores
 from collannot_torch.audio.files import find_audio
 from collannot_torch.audio.recording import Excerpt, Recording
 from collannot_torch.config import load_config
-from collannot_torch.extraction.analyser import analyse, build_extractor
-from collannot_torch.extraction.cache import SIZE_VARIABLE
-from collannot_torch.extraction.cores import allowed_cores
+from collannot_torch.extraction.analyser import Request, analyse, build_extractor
+from collannot_torch.extraction.storage import SIZE_VARIABLE
 from collannot_torch.features.settings import FeatureSet, FeatureSettings
 from collannot_torch.inference import Decoder, Potentials
 from collannot_torch.io.files import PACKAGE, cache_folder
@@ -49,7 +48,8 @@ Work = Callable[[torch.device], Tensor]
 
 def features(name: FeatureSet, excerpts: list[Excerpt], device: torch.device) -> Tensor:
     """Each song's mean of every stream, `(songs, values)`."""
-    songs = analyse(build_extractor(FeatureSettings((name,)), device), excerpts, device)
+    requests = [Request(excerpt.waveform, long_song=False) for excerpt in excerpts]
+    songs = analyse(build_extractor(FeatureSettings((name,)), device), requests, device)
     return torch.stack([torch.cat([values.mean(0) for values in song.values()]) for song in songs])
 
 
@@ -114,7 +114,8 @@ def decoded(files: list[str]) -> Tensor:
     """Each file's duration. The decoders are those of tagging, and nothing listens to them."""
     decoders = Decoders(allowed_cores())
     with ThreadPoolExecutor(allowed_cores()) as threads:
-        return torch.tensor([*threads.map(lambda file: decoders.read(file, SECTION_SECONDS, lambda _: None), files)])
+        read = threads.map(lambda file: decoders.read(Recording(file, SECTION_SECONDS), lambda _: None), files)
+        return torch.tensor([recording.duration for recording in read])
 
 
 def throughput(files: list[str], device: torch.device) -> None:

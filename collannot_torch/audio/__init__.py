@@ -1,1 +1,1 @@
-"""From files to mono waveforms at `SAMPLE_RATE`. Importable without torch."""
+"""From files to their identities and to mono waveforms. Importable without torch."""

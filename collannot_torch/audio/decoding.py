@@ -1,40 +1,26 @@
 """Decoding, downmixing and resampling, about a second at a time."""
 
-import os
+import math
+from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import reduce
-from itertools import groupby
-from pathlib import Path
+from itertools import chain, groupby
 from typing import BinaryIO
 
 import av
 import numpy as np
 from av.container import InputContainer
 
-from collannot_torch.audio.files import open_audio
-from collannot_torch.audio.ogg import links
+from collannot_torch.audio.container import audio_stream, links, open_container, packets, read_links
+from collannot_torch.audio.files import Source, Stretch, open_audio
 from collannot_torch.errors import AudioError
 from collannot_torch.features.settings import SAMPLE_RATE
 
 LONGEST_HOURS = 24
 
-CONTAINERS = (
-    "aac,ac3,aiff,amr,ape,asf,au,avi,caf,dsf,dts,eac3,flac,flv,iff,loas,matroska,mov,mp3,mpc,mpc8,mpeg,mpegts,"
-    "ogg,rm,shn,tak,truehd,tta,w64,wav,wv"
-)
-"""Formats that hold their own audio. FFmpeg would also follow playlists, to other files and to the network."""
-
-OPTIONS = {
-    "format_whitelist": CONTAINERS,
-    "protocol_whitelist": "none",
-    "max_probe_packets": "2",  # Looking through more of a WAV file for DTS costs as much as reading a minute of it.
-    "max_pixels": "1",  # Cover art is not unpacked.
-}
-
-DEMUX_ATTEMPTS = 100
-
-LONGEST_HEADERS = 1 << 16
-"""Bytes. A last link that is no longer and gives no audio was cut off in its headers."""
+RUN_IN = 0.5
+"""Seconds decoded before a stretch, since the first frames after a seek lack what earlier ones would have given."""
 
 CANCELLED = 0.1
 """If the mean keeps less of a channel's energy (a correlation below -0.8), one is wired the wrong way round."""
@@ -43,25 +29,36 @@ LOUDEST = 2.0**32
 """Some programs write float files on the scale of integers. A sample beyond that is damage."""
 
 
-def decode(path: str | Path) -> Iterator[np.ndarray]:
-    """The file's audio as consecutive blocks of mono float32 at `SAMPLE_RATE`."""
+def decode(source: Source, rate: int = SAMPLE_RATE) -> Iterator[np.ndarray]:
+    """The audio of a file, or of a stretch of it, as consecutive blocks of mono float32."""
+    path, start, end = Stretch.of(source)
     with open_audio(path) as file:
-        samples = 0
         try:
-            for block in _resample(_gather(_frames_of_links(file))):
-                samples += len(block)
-                _check_length(samples / SAMPLE_RATE)
-                yield block
+            time, frames = _seek(file, start) or (0.0, read_links(file, _frames_of_link))
+            position, first, last = round(time * rate), round(start * rate), round(min(end, 1e9) * rate)
+            for block in _resample(_gather(frames), rate):
+                if len(wanted := block[max(first - position, 0) : max(last - position, 0)]):
+                    yield wanted
+                if (position := position + len(block)) >= last:
+                    return
+                _check_length(position / rate)
         except av.FFmpegError as error:
             raise AudioError(f"the audio cannot be decoded: {error.strerror}") from error
+    if start and position <= first:
+        raise AudioError(f"it ends at {position / rate:.1f} s, before the stretch that starts at {start:g} s")
 
 
-def open_container(file: BinaryIO) -> InputContainer:
-    """FFmpeg's view of an open file, from which it can reach nothing else."""
-    try:
-        return av.open(file, "r", options=OPTIONS)
-    except av.FFmpegError as error:
-        raise AudioError("not audio in a known format, or its header is damaged") from error
+def stated_duration(path: str) -> float:
+    """The seconds that a file holds by its headers or packets, without decoding. It is 0 if they do not say."""
+    with open_audio(path) as file:
+        if len(links(file)) > 1:
+            return 0.0
+        with open_container(file) as container:
+            stream = audio_stream(container)
+            if container.format.name in ("mp3", "aac"):  # FFmpeg may only have guessed from the first bit rate.
+                times = deque((packet.pts for packet in packets(container)), maxlen=2)
+                return float((times[0] or 0) * stream.time_base) if times and stream.time_base else 0.0
+            return (container.duration or 0) / av.time_base
 
 
 def _check_length(seconds: float) -> None:
@@ -69,30 +66,30 @@ def _check_length(seconds: float) -> None:
         raise AudioError(f"longer than the limit of {LONGEST_HOURS} hours")
 
 
-def _frames_of_links(file: BinaryIO) -> Iterator[av.AudioFrame]:
-    chain = links(file)
-    for number, link in enumerate(chain, 1):
-        try:
-            with open_container(link) as container:
-                _check_length((container.duration or 0) / av.time_base)
-                yield from _frames(container)
-        except AudioError as error:
-            if len(chain) == 1:
-                raise
-            if number < len(chain) or link.seek(0, os.SEEK_END) > LONGEST_HEADERS:
-                raise AudioError(f"part {number} of this chained Ogg file: {error}") from error
+def _seek(file: BinaryIO, start: float) -> tuple[float, Iterator[av.AudioFrame]] | None:
+    """The frames from a little before `start`, and the time of the first. None if they must be read from the top."""
+    if start <= RUN_IN or len(links(file)) > 1:
+        return None
+    container = open_container(file)
+    with suppress(av.FFmpegError, AudioError):
+        if (origin := next(_frames(container)).time) is not None:
+            container.seek(math.floor((origin + start - RUN_IN) * av.time_base))
+            frames = _frames(container)
+            if (landing := next(frames)).time is not None and landing.time - origin <= start:
+                return landing.time - origin, chain([landing], frames)
+    return None
+
+
+def _frames_of_link(link: BinaryIO) -> Iterator[av.AudioFrame]:
+    with open_container(link) as container:
+        _check_length((container.duration or 0) / av.time_base)
+        yield from _frames(container)
 
 
 def _frames(container: InputContainer) -> Iterator[av.AudioFrame]:
     """Like a player, skip damaged packets and stop where the file is cut off, unless little else is left."""
-    if not container.streams.audio:
-        raise AudioError("holds no audio")
-    stream = container.streams.audio[0]
-    if stream.codec_context is None:
-        raise AudioError("its codec is unknown or copy-protected")
-    stream.codec_context.thread_count = 1
     good = bad = 0
-    for packet in _packets(container, stream):
+    for packet in packets(container):
         try:
             frames = packet.decode()
         except av.FFmpegError:
@@ -104,18 +101,6 @@ def _frames(container: InputContainer) -> Iterator[av.AudioFrame]:
         raise AudioError("holds no audio that can be decoded")
     if bad > good:
         raise AudioError("most of its audio is damaged or copy-protected")
-
-
-def _packets(container: InputContainer, stream: av.AudioStream) -> Iterator[av.Packet]:
-    """A demuxer gives up on a long damaged stretch, and searches further when it is asked again."""
-    for _ in range(DEMUX_ATTEMPTS):
-        try:
-            yield from container.demux(stream)
-        except av.InvalidDataError:
-            continue
-        except av.FFmpegError:
-            pass
-        return
 
 
 def _gather(frames: Iterable[av.AudioFrame]) -> Iterator[av.AudioFrame]:
@@ -134,10 +119,10 @@ def _gather(frames: Iterable[av.AudioFrame]) -> Iterator[av.AudioFrame]:
     yield from queue.read_many(queue.samples)
 
 
-def _resample(frames: Iterable[av.AudioFrame]) -> Iterator[np.ndarray]:
+def _resample(frames: Iterable[av.AudioFrame], wanted_rate: int) -> Iterator[np.ndarray]:
     downmix = _Downmix()
     for rate, stretch in groupby(frames, key=lambda frame: frame.sample_rate):
-        resampler = av.AudioResampler("flt", "mono", SAMPLE_RATE)
+        resampler = av.AudioResampler("flt", "mono", wanted_rate)
         for frame in stretch:
             mono = av.AudioFrame.from_ndarray(downmix(frame)[None], "flt", "mono")
             mono.sample_rate = rate

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +9,15 @@ import typer
 from collannot_torch.cli.formats import Format
 
 FORMAT_HELP = "A table, unless the output file's ending names another format."
+
+
+def _use_device(context: typer.Context, name: str | None) -> None:
+    """Through the environment, which also reaches the processes that a command starts."""
+    if name:
+        earlier = os.environ.get("COLLANNOT_DEVICE", "")
+        context.call_on_close(lambda: os.environ.update(COLLANNOT_DEVICE=earlier))
+        os.environ["COLLANNOT_DEVICE"] = name
+
 
 FormatOption = Annotated[Format | None, typer.Option(help=FORMAT_HELP)]
 OutputOption = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the results here.")]
@@ -19,3 +29,11 @@ IndexedModelOption = Annotated[
     str | None, typer.Option(metavar="FILE|NAME", help="Whose tags to use, if not the model that has tagged the most.")
 ]
 LimitOption = Annotated[int, typer.Option("--limit", "-n", metavar="N", min=1, help="How many songs to list.")]
+DeviceOption = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", callback=_use_device, help="cpu, cuda, cuda:N or mps, if not a CUDA GPU that works."),
+]
+TrustOption = Annotated[
+    bool, typer.Option("--trust-remote-code", help="Let the model's backbone run the code that comes with it.")
+]
+ClusterOption = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Analyse on this Ray cluster.")]

@@ -3,74 +3,76 @@
 import logging
 import os
 import socket
+from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
-from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 from urllib.parse import urlsplit
 
+from collannot_torch.audio.files import Source, Stretch
 from collannot_torch.errors import CollannotError
+from collannot_torch.extraction.devices import choose_device
 from collannot_torch.extraction.extracted import Extracted
 from collannot_torch.extraction.pipeline import extract_here
-from collannot_torch.features.code_version import feature_code_version
 from collannot_torch.features.settings import FeatureSettings
-
-logger = logging.getLogger(__name__)
+from collannot_torch.features.versions import check_versions, versions_of
 
 try:
     import ray
-    import ray.data
 except ImportError as error:
-    raise CollannotError(f"a cluster needs the `ray` extra (pip install 'ray[data]' 'numpy>=2'): {error}") from error
+    raise CollannotError(f"a cluster needs the `ray` extra (pip install ray): {error}") from error
 
 FILES_PER_CORE = 16
-"""The most that a task takes on. Ray repeats a task whose worker dies; the cache there keeps what it had finished."""
+"""The most that a task takes on. Ray repeats a task whose worker dies."""
+
+TASKS_AHEAD = 4
+"""For each task that can run at once."""
 
 
 def extract_on_cluster(
-    paths: Iterable[str], settings: FeatureSettings, address: str
+    sources: Iterable[Source], settings: FeatureSettings, address: str, cache: bool
 ) -> Generator[Extracted, None, None]:
     """A task has one core, or, if the cluster has GPUs, one GPU and its share of that machine's cores."""
-    paths = [str(path) for path in paths]
-    if not paths:
+    if not (stretches := list(map(Stretch.of, sources))):
         return
     with _connection(address):
         machines = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         shares = [machine.get("CPU", 0) // machine["GPU"] for machine in machines if machine.get("GPU")]
         cores = max(1, int(min(shares, default=1)))
-        at_once = int(sum(machine.get("GPU" if shares else "CPU", 0) for machine in machines))
-        size = max(1, min(FILES_PER_CORE * cores, len(paths) // max(1, 4 * at_once)))
-        # As bytes, since a file's name need not be valid Unicode.
-        names = [os.fsencode(Path(path).absolute()) for path in paths]
-        tasks = [{"names": b"\0".join(names[start : start + size])} for start in range(0, len(names), size)]
-        dataset = ray.data.from_items(tasks, override_num_blocks=len(tasks))
-        dataset.context.execution_options.preserve_order = True
-        dataset.context.enable_progress_bars = False
-        work = partial(_extract_task, settings=settings, code=feature_code_version(), cores=cores, gpu=bool(shares))
-        results = dataset.flat_map(work, num_cpus=cores, num_gpus=int(bool(shares)))
-        try:
-            for path, row in zip(paths, results.iter_rows(), strict=True):
-                if row["refusal"]:
-                    raise CollannotError(row["refusal"])
-                yield Extracted.from_bytes(path, row["extracted"])
-        except ray.exceptions.RayError as error:
-            raise CollannotError(f"the cluster failed: {str(error).strip().splitlines()[-1]}") from error
+        ahead = TASKS_AHEAD * max(1, int(sum(machine.get("GPU" if shares else "CPU", 0) for machine in machines)))
+        size = max(1, min(FILES_PER_CORE * cores, len(stretches) // ahead))
+        # By default Ray starts a new process for every task that has a GPU, and each would import torch again.
+        task = ray.remote(num_cpus=cores, num_gpus=int(bool(shares)), max_calls=0)(_extract_task)
+        how = settings, versions_of(settings), "cuda" if shares else "cpu", cores, cache
+        started: deque[tuple[list[Stretch], Any]] = deque()
+        for first in range(0, len(stretches), size):
+            part = stretches[first : first + size]
+            started.append((part, task.remote([stretch.absolute() for stretch in part], *how)))
+            if len(started) == ahead:
+                yield from _results(*started.popleft())
+        while started:
+            yield from _results(*started.popleft())
 
 
 def _extract_task(
-    task: dict[str, Any], settings: FeatureSettings, code: bytes, cores: int, gpu: bool
-) -> list[dict[str, Any]]:
-    """Why a machine cannot do the work comes back as a row, since Ray would bury an exception in its own."""
-    paths = map(os.fsdecode, task["names"].split(b"\0"))
+    stretches: list[Stretch], settings: FeatureSettings, versions: dict[str, int], device: str, cores: int, cache: bool
+) -> list[bytes] | str:
+    """Why a machine cannot do the work comes back as text, since Ray would bury an exception in its own."""
     try:
-        if code != feature_code_version():
-            raise CollannotError("its collannot computes features with other code; install one version everywhere")
-        results = extract_here(paths, settings, "cuda" if gpu else "cpu", cores)
-        return [{"extracted": result.to_bytes(), "refusal": ""} for result in results]
+        check_versions(versions, settings, "the calling program")
+        return [result.to_bytes() for result in extract_here(stretches, settings, choose_device(device), cores, cache)]
     except CollannotError as error:
-        return [{"extracted": b"", "refusal": f"on the cluster's machine {socket.gethostname()}: {error}"}]
+        return f"on the cluster's machine {socket.gethostname()}: {error}"
+
+
+def _results(stretches: list[Stretch], task: Any) -> list[Extracted]:
+    try:
+        results = ray.get(task)
+    except ray.exceptions.RayError as error:
+        raise CollannotError(f"the cluster failed: {str(error).strip().splitlines()[-1]}") from error
+    if isinstance(results, str):
+        raise CollannotError(results)
+    return [Extracted.from_bytes(stretch.path, data) for stretch, data in zip(stretches, results, strict=True)]
 
 
 @contextmanager
@@ -80,24 +82,19 @@ def _connection(address: str) -> Iterator[None]:
         yield
         return
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    # Ray reports a lost worker on standard output, where our results go, and has no setting for that.
-    with patch(
-        "ray._private.worker.print_to_stdstream", lambda data, ignore_prefix: logger.info(" ".join(data["lines"]))
-    ):
-        try:
-            if address != "auto":
-                _knock(address)
-            ray.init(address, include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR)
-        except (OSError, ValueError) as error:
-            raise CollannotError(f"cannot reach a Ray cluster at {address}: {error}") from error
-        logging.getLogger("ray.data").setLevel(logging.ERROR)
-        try:
-            yield
-        finally:
-            ray.shutdown()
+    try:
+        if address != "auto":
+            _check_reachable(address)
+        ray.init(address, include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR)
+    except (OSError, ValueError) as error:
+        raise CollannotError(f"cannot reach a Ray cluster at {address}: {error}") from error
+    try:
+        yield
+    finally:
+        ray.shutdown()
 
 
-def _knock(address: str) -> None:
+def _check_reachable(address: str) -> None:
     """Ray itself would try a wrong address for minutes."""
     place = urlsplit(f"//{address}")
     if not place.hostname or not place.port:

@@ -1,15 +1,21 @@
-"""What extraction gives for one file."""
+"""What extraction gives for one recording: its sections, and their streams joined into a song."""
 
-import io
-import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+import msgspec
 import torch
+from torch import Tensor, nn
 
-from collannot_torch.extraction.packing import pack, unpack
+from collannot_torch.audio.recording import Recording
+from collannot_torch.features.settings import FeatureSettings
 from collannot_torch.features.streams import Song
+from collannot_torch.features.summary import pack, unpack
+
+LONG_SONG = 3
+"""From this many sections on, the extractor is told that the song is long, and its costliest sets may hear less."""
 
 
 class Section(NamedTuple):
@@ -28,25 +34,49 @@ class Extracted:
     sections: list[Section] = field(default_factory=list)
     error: str | None = None
     """Why there are no sections. It does not repeat the path."""
+    partial: bool = False
+    """Only the settings' `listen_seconds` of it were heard."""
 
     @cached_property
     def song(self) -> Song:
         """The sections' streams joined, with `beat_times` counted from the start of the file."""
-        parts = [song | {"beat_times": song["beat_times"] + start} for start, _, song in self.sections]
-        return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+        return _joined(self.sections)
 
     def to_bytes(self) -> bytes:
-        """All but the path, as a line of JSON followed by the sections' values."""
-        layout, values = [], []
-        for start, end, song in self.sections:
-            shapes, data = pack(song)
-            layout.append((start, end, shapes, len(data)))
-            values.append(data)
-        return b"".join([json.dumps([self.duration, self.error, layout]).encode(), b"\n", *values])
+        """All but the path."""
+        sections = [(start, end, song_to_bytes(song)) for start, end, song in self.sections]
+        return msgspec.msgpack.encode((self.duration, sections, self.error, self.partial))
 
     @classmethod
     def from_bytes(cls, path: str, data: bytes) -> "Extracted":
-        stream = io.BytesIO(data)
-        duration, error, layout = json.loads(stream.readline())
-        sections = [Section(start, end, unpack(shapes, stream.read(size))) for start, end, shapes, size in layout]
-        return cls(path, duration, sections, error)
+        duration, sections, error, partial = msgspec.msgpack.decode(data)
+        sections = [Section(start, end, song_from_bytes(song)) for start, end, song in sections]
+        return cls(path, duration, sections, error, partial)
+
+
+def song_of(extractor: nn.Module, waveform: Tensor, settings: FeatureSettings) -> Song:
+    """The streams of mono `(samples,)` at the settings' rate, cut into sections as a file is. It keeps gradients."""
+    rate = settings.sample_rate
+    excerpts = list(Recording(waveform.float().numpy(force=True), settings.section_seconds, rate))
+    sections = []
+    for start, samples in excerpts:
+        section = waveform[None, round(start * rate) :][:, : len(samples)]
+        streams = extractor(section, torch.tensor([len(samples)], device=waveform.device), len(excerpts) >= LONG_SONG)
+        song = {name: values[0, : lengths[0]] for name, (values, lengths) in streams.items()}
+        sections.append(Section(start, start + len(samples) / rate, song))
+    return _joined(sections)
+
+
+def song_to_bytes(song: Song) -> bytes:
+    return pack({name: values.float().numpy(force=True) for name, values in song.items()})
+
+
+def song_from_bytes(data: bytes) -> Song:
+    return {name: torch.from_numpy(values.copy()) for name, values in unpack(data).items()}
+
+
+def _joined(sections: Sequence[Section]) -> Song:
+    return {
+        name: torch.cat([song[name] + start if name == "beat_times" else song[name] for start, _, song in sections])
+        for name in sections[0].song
+    }

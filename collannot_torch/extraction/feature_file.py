@@ -20,6 +20,7 @@ from collannot_torch.errors import CollannotError
 from collannot_torch.extraction.extracted import Extracted
 from collannot_torch.features.settings import FACTS, FeatureSettings
 from collannot_torch.features.streams import Song
+from collannot_torch.features.versions import versions_of
 from collannot_torch.io.files import replacing
 
 SEPARATOR = "::"
@@ -32,8 +33,8 @@ _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueErro
 class FeatureFile(Mapping[str, Song]):
     """The songs of an `.npz` by id, each read and checked when it is asked for.
 
-    A file from `write_features` knows its `settings`, and its streams have the names that they have for audio.
-    In any other file, arrays named by id alone are the stream `features`.
+    A file from `write_features` knows its `settings` and its feature sets' `versions`, and its streams have the names
+    that they have for audio. In any other file, arrays named by id alone are the stream `features`.
     """
 
     def __init__(self, path: str | Path) -> None:
@@ -44,7 +45,7 @@ class FeatureFile(Mapping[str, Song]):
             self._archive = zipfile.ZipFile(path)
         except _ZIP_ERRORS as error:
             raise CollannotError(f"{path} is not an .npz file, or is cut short") from error
-        self.settings, only_stream = self._read_comment()
+        self.settings, self.versions, only_stream = self._read_comment()
         self._members = self._list_members(only_stream)
         self._widths: dict[str, tuple[str, int]] = {}
 
@@ -60,13 +61,15 @@ class FeatureFile(Mapping[str, Song]):
     def __getitem__(self, song: str) -> Song:
         return {stream: self._read(stream, member) for stream, member in self._members[_as_stored(song)].items()}
 
-    def _read_comment(self) -> tuple[FeatureSettings | None, str | None]:
+    def _read_comment(self) -> tuple[FeatureSettings | None, dict[str, int], str | None]:
         if not self._archive.comment.startswith(b'{"collannot":'):
-            return None, None
-        with suppress(CollannotError, KeyError, ValueError):
+            return None, {}, None
+        with suppress(CollannotError, KeyError, TypeError, ValueError):
             comment = json.loads(self._archive.comment)
             if comment["collannot"] == FORMAT_VERSION:
-                return build(FeatureSettings, comment["settings"], "settings"), comment["stream"]
+                settings = build(FeatureSettings, comment["settings"], "settings")
+                versions = dict.fromkeys(versions_of(settings), 1) | comment.get("versions", {})
+                return settings, versions, comment["stream"]
         raise CollannotError(f"{self.path} is damaged, or was written by a newer version of collannot")
 
     def _list_members(self, only_stream: str | None) -> dict[str, dict[str, str]]:
@@ -127,7 +130,7 @@ def write_features(output: str | Path, results: Iterable[Extracted], settings: F
             for song, streams in chain([first], songs):
                 only_stream = _write_song(archive, song, streams)
             comment = {"collannot": FORMAT_VERSION, "settings": dataclasses.asdict(settings), "stream": only_stream}
-            archive.comment = json.dumps(comment).encode()
+            archive.comment = json.dumps(comment | {"versions": versions_of(settings)}).encode()
     return failures
 
 

@@ -1,88 +1,110 @@
-"""Many files at once on this machine: each is looked up in the cache, or else decoded and analysed."""
+"""Many files at once: each is looked up in the cache, or else decoded and analysed."""
 
-from collections import deque
+import json
 from collections.abc import Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
+from concurrent.futures import Future
+from dataclasses import asdict
 
 import numpy as np
 import torch
 
-from collannot_torch.audio.decoders import Decoders
-from collannot_torch.audio.recording import Excerpt
+from collannot_torch.audio.decoders import Decoders, allowed_cores, in_order
+from collannot_torch.audio.files import Source, Stretch, stamp_of
+from collannot_torch.audio.recording import Excerpt, Recording
+from collannot_torch.config import build
 from collannot_torch.errors import AudioError
 from collannot_torch.extraction.analyser import Analyser
-from collannot_torch.extraction.cache import FeatureCache
-from collannot_torch.extraction.extracted import Extracted, Section
-from collannot_torch.features.settings import SAMPLE_RATE, FeatureSettings
+from collannot_torch.extraction.devices import choose_device
+from collannot_torch.extraction.extracted import LONG_SONG, Extracted, Section
+from collannot_torch.extraction.storage import FeatureCache
+from collannot_torch.features.settings import FeatureSettings
 from collannot_torch.features.streams import Song
 
 FILES_AHEAD_PER_CORE = 4
 FILES_AHEAD_FOR_GPU = 128
 
 
-def extract_here(
-    paths: Iterable[str], settings: FeatureSettings, device: torch.device | str | None, cores: int
+def extract(
+    sources: Iterable[Source],
+    settings: FeatureSettings,
+    *,
+    device: torch.device | str | None = None,
+    cluster: str | None = None,
+    cache: bool = True,
 ) -> Generator[Extracted, None, None]:
-    device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+    """The features of each file or stretch, or the reason why it has none, in the order of `sources`.
+
+    Work starts with the first result asked for, and keeps a few files ahead. `choose_device` settles the device.
+    With `cluster`, the address of a Ray cluster, its machines do the work and must see the files at the same paths.
+    Without `cache`, the feature cache is neither read nor written.
+    """
+    build(FeatureSettings, json.loads(json.dumps(asdict(settings))), "features")  # Checks their ranges.
+    if cluster:
+        from collannot_torch.extraction.cluster import extract_on_cluster
+
+        return extract_on_cluster(sources, settings, cluster, cache)
+    # Chosen now, since a generator's body may run in another thread, which has another current GPU.
+    return extract_here(sources, settings, choose_device(device), allowed_cores(), cache)
+
+
+def extract_here(
+    sources: Iterable[Source], settings: FeatureSettings, device: torch.device, cores: int, cache: bool = True
+) -> Generator[Extracted, None, None]:
+    """A thread follows each file on its way through a decoder process and the analyser, and mostly waits."""
     ahead = FILES_AHEAD_PER_CORE * cores + (0 if device.type == "cpu" else FILES_AHEAD_FOR_GPU)
-    run = _Run(settings, device, cores)
-    # A thread follows each file on its way, and mostly waits.
-    with ThreadPoolExecutor(ahead, "file") as threads:
-        started: deque[Future[Extracted]] = deque()
-        try:
-            for path in paths:
-                started.append(threads.submit(run.extract, str(path)))
-                if len(started) == ahead:
-                    yield started.popleft().result()
-            while started:
-                yield started.popleft().result()
-        finally:
-            run.close()
+    run = _Run(settings, device, cores, cache)
+    yield from in_order(run.extract, map(Stretch.of, sources), ahead, run.close)
 
 
 class _Run:
-    def __init__(self, settings: FeatureSettings, device: torch.device, cores: int) -> None:
+    def __init__(self, settings: FeatureSettings, device: torch.device, cores: int, cache: bool) -> None:
         self.settings = settings
-        self.cache = FeatureCache(settings)
+        self.cache = FeatureCache(settings) if cache else None
         self.decoders = Decoders(cores)
         self.analyser = Analyser(settings, device, cores)
 
-    def extract(self, path: str) -> Extracted:
+    def extract(self, stretch: Stretch) -> Extracted:
         try:
-            version = _version(path)
-            key = self.cache.key(path)
-            if (data := self.cache.load(key)) is None:
-                data = self._compute(path).to_bytes()
-                if _version(path) == version:
-                    self.cache.save(key, data)
+            if not self.cache:
+                return self._compute(stretch)
+            stamp = stamp_of(stretch.path)
+            key = self.cache.key(self.decoders.identify(stretch.path), stretch)
+            if data := self.cache.load(key):
+                return Extracted.from_bytes(stretch.path, data)
+            extracted = self._compute(stretch)
         except AudioError as error:
-            return Extracted(path, error=str(error))
-        return Extracted.from_bytes(path, data)
+            return Extracted(stretch.path, error=str(error))
+        if stamp and stamp.is_current():  # A file that is still being copied no longer holds what was identified.
+            self.cache.save(key, extracted.to_bytes())
+        return extracted
 
     def close(self) -> None:
         self.decoders.close()
         self.analyser.close()
 
-    def _compute(self, path: str) -> Extracted:
+    def _compute(self, stretch: Stretch) -> Extracted:
+        settings = self.settings
+        held: list[Excerpt] = []
         submitted: list[tuple[float, float, Future[Song]]] = []
 
-        def submit(excerpt: Excerpt) -> None:
-            end = excerpt.start + len(excerpt.waveform) / SAMPLE_RATE
-            submitted.append((excerpt.start, end, self.analyser.submit(excerpt)))
+        def submit(long_song: bool) -> None:
+            while held:
+                start, waveform = held.pop(0)
+                end = start + len(waveform) / settings.sample_rate
+                submitted.append((start, end, self.analyser.submit(waveform, long_song)))
+
+        def receive(excerpt: Excerpt) -> None:
+            held.append(excerpt)
+            if len(submitted) + len(held) >= LONG_SONG:
+                submit(long_song=True)
 
         self.analyser.prepare()
-        duration = self.decoders.read(path, self.settings.section_seconds, submit)
+        recording = Recording(
+            stretch.absolute(), settings.section_seconds, settings.sample_rate, settings.listen_seconds
+        )
+        recording = self.decoders.read(recording, receive)
+        submit(long_song=False)
         sections = [Section(start, end, song.result()) for start, end, song in submitted]
         if not all(np.isfinite(values.numpy()).all() for section in sections for values in section.song.values()):
             raise AudioError("its features are not finite")
-        return Extracted(path, duration, sections)
-
-
-def _version(path: str) -> tuple[int, int] | None:
-    """A file that is still being copied or downloaded must not be cached under what it held at first."""
-    try:
-        status = Path(path).stat()
-    except (OSError, ValueError):
-        return None
-    return status.st_size, status.st_mtime_ns
+        return Extracted(stretch.path, recording.duration, sections, partial=recording.partial)

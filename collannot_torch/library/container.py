@@ -22,9 +22,9 @@ _LATIN_1 = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
 def open_container(path: Path) -> "Iterator[InputContainer]":
     import av
 
-    from collannot_torch.audio import decoding
+    from collannot_torch.audio import container as packets
 
-    with open_audio(path) as file, decoding.open_container(file) as container:
+    with open_audio(path) as file, packets.open_container(file) as container:
         if not container.streams.audio or not container.streams.audio[0].codec_context:
             raise AudioError("holds no audio")
         try:

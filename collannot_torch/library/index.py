@@ -8,7 +8,6 @@ from typing import cast
 
 import numpy as np
 
-from collannot_torch.features.code_version import feature_code_version
 from collannot_torch.labels.annotation import Annotation
 from collannot_torch.labels.vocabulary import Vocabulary
 from collannot_torch.library.container import CREDITS
@@ -111,7 +110,7 @@ class Index:
             statement = """INSERT INTO results VALUES (?, ?, ?, ?, ?) ON CONFLICT (model, song) DO UPDATE
                 SET code = excluded.code, scores = excluded.scores, annotation = excluded.annotation
                 WHERE code != excluded.code"""
-            self.database.execute(statement, model.id, song, feature_code_version(), scores, rest)
+            self.database.execute(statement, model.id, song, b"", scores, rest)
         return song
 
     def has_result(self, model: Model, song: int) -> bool:
@@ -120,7 +119,7 @@ class Index:
     def has_current_result(self, model: Model, song: int) -> bool:
         """One from other feature code can still be searched, until tagging replaces it."""
         statement = "SELECT code FROM results WHERE model = ? AND song = ?"
-        return self.database.value(statement, model.id, song) == feature_code_version()
+        return self.database.value(statement, model.id, song) == b""
 
     def annotation(self, model: Model, song: int, path: str) -> Annotation:
         statement = "SELECT scores, annotation FROM results WHERE model = ? AND song = ?"

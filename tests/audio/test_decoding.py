@@ -6,7 +6,8 @@ import av
 import numpy as np
 import pytest
 
-from collannot_torch.audio import decoding, ogg
+from collannot_torch.audio import container, decoding
+from collannot_torch.audio.files import Stretch
 from collannot_torch.audio.recording import read_waveform
 from collannot_torch.errors import AudioError
 from tests.audio.sounds import tune, write
@@ -77,9 +78,9 @@ def links(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("chunk", [ogg.CHUNK, 7])
+@pytest.mark.parametrize("chunk", [container.CHUNK, 7])
 def test_a_chained_ogg_file_gives_all_its_links(tmp_path, monkeypatch, links, chunk):
-    monkeypatch.setattr(ogg, "CHUNK", chunk)
+    monkeypatch.setattr(container, "CHUNK", chunk)
     (tmp_path / "chain").write_bytes(b"".join(link.read_bytes() for link in links))
     assert error_of(read_waveform(tmp_path / "chain"), np.concatenate([read_waveform(link) for link in links])) < 0.01
 
@@ -158,3 +159,16 @@ def test_a_file_past_the_length_limit_is_refused_before_its_first_block(tmp_path
 
 def test_only_the_first_seconds_can_be_read(tmp_path):
     assert np.array_equal(read_waveform(write(tmp_path / "a.wav", tune(4)), seconds=1.5), tune(1.5))
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"), [("a.wav", None), ("a.flac", None), ("a.mp3", None), ("a.opus", None), ("a.m4a", "aac")]
+)
+def test_a_stretch_is_that_part_of_the_whole_and_what_precedes_it_is_not_decoded(tmp_path, monkeypatch, name, codec):
+    path = write(tmp_path / name, tune(12, 48_000), 48_000, codec)
+    whole, seen, gather = read_waveform(path, rate=48_000), [], decoding._gather
+    monkeypatch.setattr(decoding, "_gather", lambda frames: gather(seen.append(f.samples) or f for f in frames))
+    assert error_of(read_waveform(Stretch(path, 8.25, 10), rate=48_000), whole[396_000:480_000]) < 0.01
+    assert sum(seen) < 5 * 48_000
+    with pytest.raises(AudioError, match=r"ends at 12\.\d s, before the stretch"):
+        read_waveform(Stretch(path, 20))

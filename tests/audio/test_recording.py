@@ -30,7 +30,6 @@ def test_sections_cover_the_sound_and_the_last_is_half_to_one_and_a_half(tmp_pat
     assert [len(excerpt.waveform) / 16_000 for excerpt in excerpts] == lengths
     assert [excerpt.start for excerpt in excerpts] == [10 * index for index in range(len(lengths))]
     assert np.array_equal(np.concatenate([excerpt.waveform for excerpt in excerpts]), noise(seconds))
-    assert {excerpt.long_song for excerpt in excerpts} == {len(lengths) > 2}
 
 
 @pytest.mark.parametrize(("before", "after"), [(0.3, 0), (0, 7.7), (41.3, 40)])
@@ -86,3 +85,18 @@ def test_memory_does_not_grow_with_length(tmp_path):
         return most
 
     assert peak(400) < 1.1 * peak(80)
+
+
+@pytest.mark.parametrize("name", ["a.wav", "a.mp3"])
+def test_a_long_song_may_be_heard_in_sections_spread_over_it(tmp_path, name):
+    recording = Recording(write(tmp_path / name, noise(60)), 4, listen_seconds=12)
+    assert [(round(start), len(waveform)) for start, waveform in recording] == [(at, 64_000) for at in (8, 28, 48)]
+    assert recording.partial
+    assert recording.duration == pytest.approx(60, abs=0.1)
+
+
+@pytest.mark.parametrize("sound", [noise(15), np.concatenate([noise(4), silence(56)])], ids=["short", "gaps"])
+def test_a_song_that_is_hardly_longer_or_has_gaps_is_heard_whole(tmp_path, sound):
+    recording = Recording(write(tmp_path / "a.wav", sound), 4, listen_seconds=12)
+    assert np.array_equal(np.concatenate([excerpt.waveform for excerpt in recording]), sound[sound != 0])
+    assert not recording.partial

@@ -5,16 +5,15 @@ import numpy as np
 import pytest
 import torch
 
-from collannot_torch.audio.recording import Excerpt
 from collannot_torch.errors import CollannotError
 from collannot_torch.extraction import analyser
-from collannot_torch.extraction.analyser import analyse, choose_batch
+from collannot_torch.extraction.analyser import Request, analyse, choose_batch
 from collannot_torch.features.settings import FeatureSettings
 from collannot_torch.features.streams import Steps
 
 
 def excerpts(*lengths, long_song=False):
-    return [Excerpt(0, np.ones(length, np.float32), long_song) for length in lengths]
+    return [Request(np.ones(length, np.float32), long_song) for length in lengths]
 
 
 def extractor_with_room_for(rows):
@@ -55,7 +54,7 @@ def test_every_section_gets_its_own_result_within_the_memory_bound(monkeypatch, 
     monkeypatch.setattr(analyser, "GPU_BATCH", 200)
     lengths = np.random.default_rng(0).integers(10, 100, 200).tolist()
     with closing(analyser.Analyser(FeatureSettings(("duan",)), torch.device(device), cores=16)) as threads:
-        results = [threads.submit(excerpt) for excerpt in excerpts(*lengths)]
+        results = [threads.submit(*excerpt) for excerpt in excerpts(*lengths)]
         assert [result.result()["length"] for result in results] == lengths
     assert max(loads) <= 400
 
@@ -63,3 +62,19 @@ def test_every_section_gets_its_own_result_within_the_memory_bound(monkeypatch, 
 def test_a_device_too_small_for_one_section_is_named():
     with pytest.raises(CollannotError, match="cpu has too little free memory"):
         analyse(extractor_with_room_for(0), excerpts(3, 4), torch.device("cpu"))
+
+
+def test_every_thread_works_on_the_callers_gpu_and_linear_algebra_is_loaded_once_before(monkeypatch):
+    events = []
+    monkeypatch.setattr(torch.cuda, "set_device", lambda device: events.append(f"thread on {device}"))
+    monkeypatch.setattr(torch, "eye", lambda size, device: device)
+    monkeypatch.setattr(torch.linalg, "cholesky", lambda device: events.append(f"linalg on {device}"))
+    monkeypatch.setattr(torch.nn.Module, "to", lambda module, device: module)
+    monkeypatch.setattr("collannot_torch.features.extractor.FeatureExtractor", lambda settings: torch.nn.Identity())
+    monkeypatch.setattr(analyser, "build_extractor", analyser.build_extractor.__wrapped__)
+    monkeypatch.setattr(analyser, "analyse", lambda _, batch, device: [events.append(f"{device}") for _ in batch])
+    with closing(analyser.Analyser(FeatureSettings(("duan",)), torch.device("cuda:3"), cores=4)) as threads:
+        for result in [threads.submit(*excerpt) for excerpt in excerpts(10, 100)]:
+            result.result()
+    assert events[0] == "thread on cuda:3"
+    assert [event for event in events if event != events[0]] == ["linalg on cuda:3", "cuda:3", "cuda:3"]

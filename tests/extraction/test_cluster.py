@@ -55,9 +55,11 @@ def kill_a_busy_worker(cache, killed, finished):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_two_nodes_give_the_local_results_though_a_worker_is_killed(tmp_path, monkeypatch, capsys, two_nodes):
+def test_two_nodes_give_the_local_results_though_a_worker_is_killed(tmp_path, monkeypatch, ray, two_nodes):
     paths = [write(tmp_path / f"{seed}.flac", tune(5 + seed % 7, seed=seed)) for seed in range(24)]
     paths.insert(5, str(tmp_path / "missing.mp3"))
+    options, remote_function = [], ray.remote
+    monkeypatch.setattr(ray, "remote", lambda **given: options.append(given) or remote_function(**given))
     killed, finished = [], threading.Event()
     threading.Thread(target=kill_a_busy_worker, args=(tmp_path / "cache", killed, finished), daemon=True).start()
     try:
@@ -65,14 +67,14 @@ def test_two_nodes_give_the_local_results_though_a_worker_is_killed(tmp_path, mo
     finally:
         finished.set()
     assert killed
-    assert capsys.readouterr().out == ""
+    assert options[0]["max_calls"] == 0
     monkeypatch.setenv("COLLANNOT_CACHE", str(tmp_path / "local cache"))
     for there, here in zip(remote, extract(paths, SETTINGS, device="cpu"), strict=True):
         assert (there.path, there.to_bytes()) == (here.path, here.to_bytes())
 
     # In the same test, since a cluster is slow to start.
-    monkeypatch.setattr("collannot_torch.extraction.cluster.feature_code_version", lambda: b"another release")
-    with pytest.raises(CollannotError, match="one version everywhere"):
+    monkeypatch.setattr("collannot_torch.extraction.cluster.versions_of", lambda settings: {"duan": 99})
+    with pytest.raises(CollannotError, match=r"on the cluster.*version 99 of the duan features"):
         list(extract(paths[:1], SETTINGS, cluster=two_nodes.address))
 
 

@@ -8,9 +8,10 @@ import psutil
 import pytest
 import torch
 
+from collannot_torch.audio.files import Stretch
 from collannot_torch.audio.recording import Recording
 from collannot_torch.errors import CollannotError
-from collannot_torch.extraction import analyser, extract, pipeline
+from collannot_torch.extraction import analyser, extract, pipeline, song_of
 from collannot_torch.features.extractor import FeatureExtractor
 from collannot_torch.features.settings import FeatureSettings
 from collannot_torch.features.streams import separate
@@ -42,6 +43,26 @@ def test_each_section_has_the_features_of_its_waveform(song):
     for section, excerpt in zip(result.sections, Recording(song, 4), strict=True):
         [expected] = separate(FeatureExtractor(SETTINGS)(torch.from_numpy(excerpt.waveform)[None]))
         torch.testing.assert_close(section.song, expected, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("seconds", [5, 14])
+def test_samples_are_cut_and_analysed_as_their_file_is(tmp_path, monkeypatch, seconds):
+    flags, forward = [], FeatureExtractor.forward
+    monkeypatch.setattr(FeatureExtractor, "forward", lambda *given: flags.append(given[3]) or forward(*given))
+    samples = np.concatenate([np.zeros(5000), tune(seconds - 3), np.zeros(200_000), tune(3, seed=1)], dtype=np.float32)
+    [file] = run(write(tmp_path / "a.wav", samples))
+    waveform = torch.from_numpy(samples).requires_grad_()
+    song = song_of(FeatureExtractor(SETTINGS), waveform, SETTINGS)
+    torch.testing.assert_close(song, file.song, atol=1e-4, rtol=1e-4)
+    assert flags == [len(file.sections) > 2] * 2 * len(file.sections)
+    assert song["beats"].requires_grad
+
+
+def test_a_stretch_has_the_features_of_a_file_that_holds_only_it(tmp_path, song):
+    stretch, alone, whole = run(Stretch(song, 3, 8), write(tmp_path / "cut.wav", tune(9)[48_000:128_000]), song)
+    assert (stretch.path, stretch.duration, whole.duration) == (song, 5, 9)
+    assert torch.equal(stretch.song["beats"], alone.song["beats"])
+    torch.testing.assert_close(stretch.song["beat_times"], alone.song["beat_times"] + 3)
 
 
 def test_silence_around_a_song_moves_its_beats_and_changes_nothing_else(tmp_path, song):
@@ -92,7 +113,7 @@ def test_an_endless_input_is_read_only_a_little_ahead_and_leaves_nothing_running
 
     children = len(psutil.Process().children())
     taken = itertools.count()
-    results = pipeline.extract_here((song for _ in taken), SETTINGS, "cpu", cores=2)
+    results = pipeline.extract_here((song for _ in taken), SETTINGS, torch.device("cpu"), cores=2)
     assert next(results).duration == 9
     results.close()
     assert next(taken) == 2 * pipeline.FILES_AHEAD_PER_CORE
@@ -101,7 +122,7 @@ def test_an_endless_input_is_read_only_a_little_ahead_and_leaves_nothing_running
 
 
 def test_sections_of_no_length_are_refused(song):
-    with pytest.raises(CollannotError, match="section_seconds must lie between"):
+    with pytest.raises(CollannotError, match="section_seconds"):
         run(song, settings=FeatureSettings(("duan",), section_seconds=0))
 
 

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from collannot_torch import CollannotError, Library
-from collannot_torch.audio.recording import read_waveform
 from tests.library.material import FakeModel, make_song
 
 
@@ -32,17 +31,6 @@ def test_each_model_has_its_own_results(library, music):
     with Library(model="other") as other:
         assert other.tag(music) == list(FakeModel("other", []).stream([music]))
     assert library.tag(music) == first
-
-
-def test_results_of_other_feature_code_are_searched_until_tagging_replaces_them(library, music, analysed, monkeypatch):
-    before = library.tag(music)
-    monkeypatch.setattr("collannot_torch.library.index.feature_code_version", lambda: b"edited")
-    monkeypatch.setattr("tests.library.material.read_waveform", lambda path: read_waveform(path)[1:])
-    assert library.songs() == before
-    after = library.tag(music)
-    assert after == list(FakeModel("default", []).stream([music])) != before
-    assert library.songs() == library.tag(music) == after
-    assert +library.tally == {"unchanged": 4}
 
 
 def test_an_interrupted_run_resumes(library, music, analysed):

@@ -1,17 +1,24 @@
-"""Features that were computed before, found by a file's content."""
+"""Long streams on disk: a cache that is shared by all runs, and a store for the songs of one."""
 
 import hashlib
+import mmap
 import os
 import re
 import shutil
+import tempfile
+import weakref
 import zlib
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import overload
 
-from collannot_torch.audio.files import open_audio
+from collannot_torch.audio.files import Stretch
 from collannot_torch.errors import CollannotError
-from collannot_torch.features.code_version import feature_code_version
+from collannot_torch.extraction.extracted import song_from_bytes, song_to_bytes
 from collannot_torch.features.settings import FeatureSettings
+from collannot_torch.features.streams import Song
+from collannot_torch.features.versions import recipes
 from collannot_torch.io.files import cache_folder, replacing
 
 SIZE_VARIABLE = "COLLANNOT_CACHE_GB"
@@ -23,9 +30,6 @@ SHELVES = 256
 SPARE_DISK = 256 << 20
 """Bytes that the cache leaves free on its disk."""
 
-HASHED_BYTES = 256 << 20
-"""The rest of a larger file is known by its size and time of change, which spares reading gigabytes twice."""
-
 OWN_FILE = re.compile(r"[0-9a-f]{64}|\.[0-9a-f]+\.partial")
 """An entry or its draft. The user may have named a cache folder that holds other things."""
 
@@ -35,18 +39,12 @@ class FeatureCache:
 
     def __init__(self, settings: FeatureSettings) -> None:
         self._folder = cache_folder() / "features"
-        self._recipe = feature_code_version() + repr(settings).encode()
+        self._recipe = f"{settings.listen_seconds} {recipes(settings)}"
         self._shelf_bytes = _size_limit() / SHELVES
 
-    def key(self, path: str) -> str:
-        """Changes with the file's content, the settings and the code that computes the features."""
-        digest = hashlib.sha256(self._recipe)
-        with open_audio(path) as file:
-            while file.tell() < HASHED_BYTES and (chunk := file.read(1 << 20)):
-                digest.update(chunk)
-            if (status := os.fstat(file.fileno())).st_size > HASHED_BYTES:
-                digest.update(f"{status.st_size} {status.st_mtime_ns}".encode())
-        return digest.hexdigest()
+    def key(self, identity: bytes, stretch: Stretch) -> str:
+        """Changes with the audio, the part of it that is heard, the settings and the feature sets' versions."""
+        return hashlib.sha256(identity + f"{stretch.start:.6f} {stretch.end:.6f} {self._recipe}".encode()).hexdigest()
 
     def load(self, key: str) -> bytes | None:
         """None if the entry is missing or damaged."""
@@ -91,3 +89,31 @@ def _size_limit() -> float:
         return float(os.environ.get(SIZE_VARIABLE) or DEFAULT_GB) * 1e9
     except ValueError:
         raise CollannotError(f"{SIZE_VARIABLE} should be a number of gigabytes, or 0 to cache nothing") from None
+
+
+class SongStore(Sequence[Song]):
+    """Songs as float32 in a temporary file, which goes when the store does or the program is killed."""
+
+    def __init__(self, songs: Iterable[Song]) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._places: list[slice] = []
+        for song in songs:
+            start = self._file.tell()
+            self._places.append(slice(start, start + self._file.write(song_to_bytes(song))))
+        self._file.flush()
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    @overload
+    def __getitem__(self, index: int) -> Song: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Song]: ...
+    def __getitem__(self, index: int | slice) -> Song | list[Song]:
+        if isinstance(index, slice):
+            return [self[row] for row in range(len(self))[index]]
+        place = self._places[index]
+        # A map that stayed open would count every page that was ever read as this process's memory.
+        with mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
+            return song_from_bytes(mapped[place])
