@@ -11,7 +11,7 @@ from typing import NamedTuple
 from collannot_torch.errors import CollannotError
 from collannot_torch.labels.spelling import some, spelling_key
 from collannot_torch.labels.vocabulary import Vocabulary
-from collannot_torch.library.keys import compatible_keys, parse_key
+from collannot_torch.library.search.keys import compatible_keys, parse_key
 
 READY_MADE = "ready_made_"
 """What `learn` puts before the name of a ready-made category when the owner has one of the same name."""
@@ -125,11 +125,17 @@ class Parser:
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
-        self._by_part: dict[str, list[int]] = {}
-        for place, (category, label) in enumerate(vocabulary.labels):
-            for part in re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", label)):
-                for name in (part, f"{category}.{part}"):
-                    self._by_part.setdefault(spelling_key(name), []).append(place)
+        self.wholes: dict[str, list[int]] = {}
+        """The places of the labels that each label, synonym and `category.label` names, by its spelling key."""
+        self.parts: dict[str, list[int]] = {}
+        """The same for each word of a label."""
+        names = [(self.wholes, word, vocabulary.place(name)) for word, name in vocabulary.synonyms]
+        for place, (_, label) in enumerate(vocabulary.labels):
+            words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", label))
+            names += [(self.wholes, label, place), *((self.parts, word, place) for word in words)]
+        for table, name, place in names:
+            for spelling in (name, f"{vocabulary.labels[place][0]}.{name}"):
+                table.setdefault(spelling_key(fold(spelling)), []).append(place)
 
     def parse(self, query: str | Iterable[str]) -> Query:
         """Return the conditions of a text, or of a command's arguments, from which the shell has taken the quotes."""
@@ -204,7 +210,7 @@ class Parser:
 
     def _named(self, words: str) -> Query | None:
         """Return the labels, key or range that some words name."""
-        if places := self._preferring_own(self.vocabulary.search(words)):
+        if places := self._preferring_own(self.wholes.get(spelling_key(words), ())):
             return Labels(places)
         for name in (words, words.removesuffix("s")):
             if (number := self.vocabulary.find_category(name)) is not None:
@@ -215,7 +221,7 @@ class Parser:
         if numbers := _BARE_RANGE.fullmatch(words):
             bounds = _range("bpm", numbers[1] or numbers[2])
             return Range("year", bounds.low, bounds.high) if bounds.low >= 1000 else bounds
-        places = self._preferring_own(self._by_part.get(spelling_key(words), ()))
+        places = self._preferring_own(self.parts.get(spelling_key(words), ()))
         return Labels(places) if places else None
 
     def _quoted_or_field(self, token: _Token) -> Query:
@@ -236,9 +242,9 @@ class Parser:
         if not value:
             return Not(Labels(tuple(own)))
         # Players know no styles, so people look for one among the genres.
-        meant = [at for at in self.vocabulary.search(value) if at in own]
-        meant += self.vocabulary.search(f"style.{value}") if field == "genre" else ()
-        if places := meant or [at for at in self._by_part.get(spelling_key(value), ()) if at in own]:
+        meant = [at for at in self.wholes.get(spelling_key(value), ()) if at in own]
+        meant += self.wholes.get(spelling_key(f"style.{value}"), ()) if field == "genre" else ()
+        if places := meant or [at for at in self.parts.get(spelling_key(value), ()) if at in own]:
             return Labels(tuple(places))
         hint = self.suggestion(value) or f"it has {some(category.labels)}"
         raise CollannotError(f"{category.name} has no label called {value!r}; {hint}")
