@@ -13,6 +13,7 @@ from collannot_torch.labels.vocabulary import Vocabulary
 from collannot_torch.library.container import CREDITS
 from collannot_torch.library.database import Database, as_path, span_below
 from collannot_torch.library.files import Stamp, digest
+from collannot_torch.library.writing.journal import Journal
 
 SCORE = np.dtype("<f8")
 """A Python float, so that a stored result equals the fresh one to the last bit."""
@@ -32,7 +33,16 @@ class Model:
 
 class Index:
     def __init__(self, database: Database) -> None:
-        self.database = database
+        self.database, self.path, self.journal = database, database.path, Journal(database.path)
+
+    def identity_at(self, path: Path) -> bytes | None:
+        return None
+
+    def paths_with(self, identity: bytes) -> list[Path]:
+        return []
+
+    def rewritten(self, path: Path, identity: bytes) -> None:
+        pass
 
     def add_model(self, identity: str, path: Path, vocabulary: Vocabulary) -> Model:
         statement = """INSERT INTO models VALUES (NULL, ?, ?, ?)

@@ -1,26 +1,35 @@
 """Write annotations into files' tags, and take them out again."""
 
 import os
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from collannot_torch.errors import AudioError, CollannotError
+from collannot_torch.errors import AudioError
 from collannot_torch.io.progress import track
 from collannot_torch.labels.annotation import Annotation
-from collannot_torch.library.files import Stamp, digest
-from collannot_torch.library.index import Index
-from collannot_torch.library.writing.draft import check_replaceable, draft_of, remove_drafts, swap_in
-from collannot_torch.library.writing.fields import fields_of, is_empty
-from collannot_torch.library.writing.journal import Change, Journal
+from collannot_torch.library.writing.cue import CueSheets
+from collannot_torch.library.writing.draft import (
+    check_writable,
+    clear_up,
+    digest,
+    draft_of,
+    reverse_patch,
+    splices_of,
+    swap_in,
+)
+from collannot_torch.library.writing.fields import Change, corrected_fields, field_of_category, fields_of, holds
+from collannot_torch.library.writing.formats.blocks import Splice
 from collannot_torch.library.writing.non_music import non_music_kind
-from collannot_torch.library.writing.survey import check_intact
+from collannot_torch.library.writing.tags import Tags, open_tags
+from collannot_torch.library.writing.tracing import Sighting, Write
+from collannot_torch.library.writing.undo import Finder, Plan, Task, song_of
 
 if TYPE_CHECKING:
-    from collannot_torch.library.writing.tags import Tags
+    from collannot_torch.library.index import Index
 
 
 @dataclass
@@ -36,30 +45,41 @@ class Edit:
 
 
 class Writer:
-    """One run of writing or undoing."""
+    """One run of writing or undoing.
 
-    def __init__(self, index: Index, *, overwrite: bool = False, dry_run: bool = False) -> None:
-        if not find_spec("mutagen"):
-            raise CollannotError("writing tags needs the `write` extra, which is mutagen: pip install mutagen")
-        self._index, self._journal = index, Journal(index.database)
+    `fields` limits writing to `bpm`, `key` and the categories that it names. `inputs` are the files and folders that
+    the run was given, where an undo will look for files that have moved.
+    """
+
+    def __init__(
+        self,
+        index: "Index",
+        *,
+        overwrite: bool = False,
+        dry_run: bool = False,
+        fields: Iterable[str] | None = None,
+        inputs: Iterable[str | Path] = (),
+    ) -> None:
+        self._index, self._journal, self._sheets = index, index.journal, CueSheets()
         self._overwrite, self._dry_run = overwrite, dry_run
-        self._run: int | None = None
-        self._swept: set[Path] = set()
+        self._fields = None if fields is None else {field_of_category(name.strip()) for name in fields}
+        self._folders = [Path(path).resolve() for path in filter(os.path.isdir, inputs)]
+        self._run = 0
+        self._cleared: set[Path] = set()
 
     def write(self, annotation: Annotation) -> Edit:
-        edit = Edit(annotation["path"])
-        with self._editing(edit):
-            stamp, tags = self._open(edit.path)
-            if self._run is None and not self._dry_run:
-                self._run = self._journal.begin(stamp.path)
-            changes = [
-                Change(name, tags[name], values)
-                for name, values in fields_of(annotation).items()
-                if tags[name] != values and (self._overwrite or is_empty(name, tags[name] + tags.older(name)))
-            ]
-            if changes and (kind := non_music_kind(stamp.path)):
-                changes, edit.note = [], f"left alone, as it sounds like {kind}"
-            self._apply(stamp, tags, changes)
+        edit, path = Edit(annotation["path"]), Path(os.path.realpath(annotation["path"]))
+        with self._journal.turn(), _failing_alone(edit):
+            self._clear_up([path.parent])
+            if not (self._run or self._dry_run):
+                self._run = self._journal.begin(path, self._folders)
+            if "track" in annotation or self._sheets.tracks(path):
+                edit.note = "left alone, as it holds several tracks"
+                return edit
+            with open_tags(path) as tags:
+                changes = self._changes(annotation, path, tags, edit)
+                if changes:
+                    self._write(path, tags, changes)
             edit.changes = changes
         return edit
 
@@ -68,66 +88,166 @@ class Writer:
         if self._run:
             self._journal.finish(self._run)
 
-    def undo(self, within: Sequence[Path]) -> list[Edit]:
-        if not (latest := self._journal.latest(within)):
-            return []
-        run, paths = latest
-        return [self._restore(run, path) for path in track(paths, "Undoing")]
+    def undo(self, within: Sequence[Path], skip_failed: bool = False) -> list[Edit]:
+        """Take back the latest run, or the latest `within` some resolved files and folders.
 
-    def _restore(self, run: int, path: Path) -> Edit:
-        edit = Edit(str(path))
-        with self._editing(edit):
-            if not self._dry_run and not os.path.lexists(path):
-                self._journal.note_missed(run, path)
-            stamp, tags = self._open(edit.path)
-            written = self._journal.changes(run, path)
-            values = {change.field: tags[change.field] for change in written}
-            edited = set()
-            for name, old, new in reversed(written):
-                if values[name] in (old, new):
-                    values[name] = old
-                else:
-                    edited.add(name)
-            changes = [Change(name, tags[name], old) for name, old in values.items() if tags[name] != old]
-            self._apply(stamp, tags, changes)
-            edit.changes = changes
-            edit.note = f"kept what was edited since: {', '.join(sorted(edited))}" if edited else None
-            if not self._dry_run:
-                self._journal.forget(run, path)
-        return edit
+        A repeat stays with that run while any of its files fails, unless `skip_failed` has set those aside.
+        """
+        with self._journal.turn():
+            self._clear_up(write.path.parent for write in self._journal.open_writes())
+            self._clear_up(folder for place in within for folder in _folders_in(place))
+            run, tasks = Plan(self._index, within).latest()
+            edits = [self._undo(run, task) for task in track(tasks, "Undoing")]
+            for edit in edits if skip_failed else []:
+                if edit.error:
+                    edit.note, edit.error = f"set aside: {edit.error}", None
+                    if not self._dry_run:
+                        self._journal.skip(Path(edit.path), run)
+        return edits
 
-    @contextmanager
-    def _editing(self, edit: Edit) -> Iterator[None]:
-        """One run at a time changes a file, and a file's failure is its own."""
-        with self._index.database.turn():
-            try:
-                yield
-            except (AudioError, OSError) as error:
-                edit.error = getattr(error, "strerror", None) or str(error)
+    def _changes(self, annotation: Annotation, path: Path, tags: Tags, edit: Edit) -> list[Change]:
+        filled, corrected = tags.fields(), corrected_fields(annotation)
+        changes = [
+            change
+            for name, values in ({name: [] for name in corrected} | fields_of(annotation)).items()
+            if self._fields is None or name in self._fields
+            if self._overwrite or name not in filled or name in corrected
+            if (change := tags.change_to(name, values))
+        ]
+        if not self._overwrite and (contested := [change for change in changes if change.field in filled]):
+            history = self._journal.history(song_of(self._index, path))
+            written = (
+                write for record in history.records if record.path == path for write in history.chain(record.top)
+            )
+            made = [(name, new) for write in written for name, _, new in write.changes]
+            if kept := [change for change in contested if (change.field, change.new) in made]:
+                changes = [change for change in changes if change not in kept]
+                edit.note = f"kept what was edited after its correction: {', '.join(change.field for change in kept)}"
+        if any(change.field not in corrected for change in changes) and (kind := non_music_kind(path)):
+            changes = [change for change in changes if change.field in corrected]
+            edit.note = f"left alone, as it sounds like {kind}"
+        return changes
 
-    def _open(self, path: str) -> "tuple[Stamp, Tags]":
-        from collannot_torch.library.writing.tags import read_tags
-
-        stamp = Stamp.of(path)
-        if not self._dry_run and stamp.path.parent not in self._swept:
-            self._swept.add(stamp.path.parent)
-            remove_drafts(stamp.path.parent)
-        return stamp, read_tags(stamp.path)
-
-    def _apply(self, stamp: Stamp, tags: "Tags", changes: list[Change]) -> None:
-        if not changes:
-            return
-        check_replaceable(stamp.path)
+    def _write(self, path: Path, tags: Tags, changes: list[Change]) -> None:
+        seen = Sighting(path, tags)
+        places = [place for change in changes for place in tags.set(change.field, change.new)]
+        splices = tags.splices()
+        check_writable(path)
+        if seen.status.st_nlink > 1:
+            raise AudioError("the file has other hard links, whose owners may not expect it to change")
         if self._dry_run:
             return
-        with draft_of(stamp.path) as draft:
-            tags.save({change.field: change.new for change in changes}, draft)
-            check_intact(stamp.path, draft)
-            # The index learns the new bytes first, so that not even a kill makes the song need analysing again.
-            if song := self._index.song_at(stamp) or self._index.song_in(stamp):
-                self._index.add_content(song, digest(draft), draft.stat().st_size)
-            if self._run:
-                self._journal.record(self._run, stamp.path, changes)
-            swap_in(draft, stamp)
-        if song:
-            self._index.add_file(song, Stamp.of(stamp.path))
+        song, finder = song_of(self._index, path), Finder(self._index)
+        finder.look_at(path, song)
+        claim = next((claim for claim in finder.claims(song)[1] if claim.seen.path == path and not claim.rivals), None)
+        record, parent = claim.record.id if claim and claim.own else None, claim and claim.top
+        write = Write(0, self._run, 0, parent and parent.id, time.time_ns(), seen.digest, None, changes, places)
+
+        def note_down(after: bytes) -> None:
+            nonlocal record, write
+            with self._journal.transaction():
+                record = self._journal.place(record, song, seen, parent)
+                write = write._replace(record=record, after=after)
+                write = write._replace(id=self._journal.add_write(write, reverse_patch(tags.content, splices)))
+
+        written = _rewrite(path, song, tags, splices, note_down)
+        self._journal.place(record, song, written, write)
+        self._index.rewritten(path, song)
+
+    def _undo(self, run: int, task: Task) -> Edit:
+        edit, (path, history, record, claim) = Edit(str(task.path)), task
+        with _failing_alone(edit):
+            if not claim or not record.song:
+                replaced = _replaced(change for write in history.chain(record.top) for change in write.changes)
+                raise AudioError(f"the song that was written here is gone; name the folder that holds it now{replaced}")
+            if claim.rivals:
+                names = " or ".join(sorted(str(rival.path) for rival in claim.rivals))
+                raise AudioError(
+                    f"cannot tell whether this is {names}; give the file that was written its old name back"
+                )
+            writes = history.chain(claim.top and claim.top.id)
+            seen, record_id = claim.seen, record.id if claim.own else None
+            if not self._dry_run:
+                record_id = self._journal.place(record_id, record.song, seen, writes[0])
+            while writes and writes[0].run == run:
+                seen = self._restore(record.song, seen, writes.pop(0), edit)
+                if not self._dry_run:
+                    self._journal.place(record_id, record.song, seen, writes[0] if writes else None)
+                    self._index.rewritten(path, record.song)
+        return edit
+
+    def _restore(self, song: bytes, seen: Sighting, write: Write, edit: Edit) -> Sighting:
+        """Give back the original bytes if nothing else has touched the file, and otherwise the fields."""
+        with open_tags(seen.path) as tags:
+            if tags.content.status.st_ctime_ns != seen.status.st_ctime_ns and digest(tags.content) != seen.digest:
+                raise AudioError("another program changed the file meanwhile")
+            if seen.digest == write.before:
+                return seen
+            undone, kept, original = write.changes, [], None
+            if seen.digest == write.after:
+                splices, original = splices_of(self._journal.patch(write), tags.content), write.before
+            else:
+                kept = [change for change in write.changes if not tags.revert(change, write.places)]
+                undone = [change for change in write.changes if holds(seen.fields, change.field, change.new)]
+                splices = tags.splices()
+                if write.places is None and not write.parent and self._journal.has_clue(write.record, seen.digest):
+                    # Format 1 kept no patch, but knew the file's bytes, which may be those without its first block.
+                    bare = tags.without_first_block()
+                    if self._journal.has_clue(write.record, known := digest(tags.content, bare)):
+                        splices, original = bare, known
+            if splices:
+                check_writable(seen.path)
+            if splices and not self._dry_run:
+                seen = _rewrite(seen.path, song, tags, splices, expected=original)
+        changes = (Change(name, new, old) for name, old, new in undone)
+        edit.changes += [change for change in changes if change not in edit.changes]
+        if kept:
+            edit.note = f"kept what was edited since: {', '.join(change.field for change in kept)}{_replaced(kept)}"
+        return seen
+
+    def _clear_up(self, folders: Iterable[Path]) -> None:
+        for folder in () if self._dry_run else set(folders) - self._cleared:
+            self._cleared.add(folder)
+            clear_up(folder)
+
+
+def _rewrite(
+    path: Path,
+    song: bytes,
+    tags: Tags,
+    splices: list[Splice],
+    before_swap: Callable[[bytes], None] = lambda after: None,
+    expected: bytes | None = None,
+) -> Sighting:
+    """Make the splices in a draft, check that it has the `expected` digest or else that it is whole, and swap it in."""
+    from collannot_torch.audio.identity import identify
+
+    with draft_of(path, tags.content, splices) as draft:
+        with open_tags(draft) as edited:
+            written = Sighting(path, edited).complete()
+            if not expected:
+                tags.check_kept_in(edited)
+        if written.digest != expected if expected else identify(draft) != song:
+            raise AudioError("the file is malformed, and writing would alter its audio")
+        before_swap(written.digest)
+        tags.content.file.close()  # Windows replaces no file that is open.
+        swap_in(draft, path, tags.content.status)
+    written.status = path.stat()
+    return written
+
+
+def _replaced(changes: Iterable[Change]) -> str:
+    old = ", ".join(f"{name} {'; '.join(old)}" for name, old, _ in changes if old)
+    return old and f" (it had {old})"
+
+
+def _folders_in(place: Path) -> list[Path]:
+    return [Path(folder) for folder, _, _ in os.walk(place)] or [place.parent]
+
+
+@contextmanager
+def _failing_alone(edit: Edit) -> Iterator[None]:
+    try:
+        yield
+    except (AudioError, OSError) as error:
+        edit.error = getattr(error, "strerror", None) or str(error)
