@@ -29,14 +29,14 @@ LOUDEST = 2.0**32
 """Some programs write float files on the scale of integers. A sample beyond that is damage."""
 
 
-def decode(source: Source, rate: int = SAMPLE_RATE) -> Iterator[np.ndarray]:
-    """The audio of a file, or of a stretch of it, as consecutive blocks of mono float32."""
+def decode(source: Source, rate: int = SAMPLE_RATE, *, stereo: bool = False) -> Iterator[np.ndarray]:
+    """The audio of a file, or of a stretch of it, as consecutive float32 blocks `(samples,)` or `(samples, 2)`."""
     path, start, end = Stretch.of(source)
     with open_audio(path) as file:
         try:
             time, frames = _seek(file, start) or (0.0, read_links(file, _frames_of_link))
             position, first, last = round(time * rate), round(start * rate), round(min(end, 1e9) * rate)
-            for block in _resample(_gather(frames), rate):
+            for block in (_as_stereo if stereo else _resample)(_gather(frames), rate):
                 if len(wanted := block[max(first - position, 0) : max(last - position, 0)]):
                     yield wanted
                 if (position := position + len(block)) >= last:
@@ -128,6 +128,13 @@ def _resample(frames: Iterable[av.AudioFrame], wanted_rate: int) -> Iterator[np.
             mono.sample_rate = rate
             yield from (block.to_ndarray()[0] for block in resampler.resample(mono))
         yield from (block.to_ndarray()[0] for block in resampler.resample(None))
+
+
+def _as_stereo(frames: Iterable[av.AudioFrame], wanted_rate: int) -> Iterator[np.ndarray]:
+    for _, stretch in groupby(frames, key=lambda frame: (frame.sample_rate, frame.layout.name, frame.format.name)):
+        resampler = av.AudioResampler("flt", "stereo", wanted_rate)
+        for frame in chain(stretch, [None]):
+            yield from (block.to_ndarray().reshape(-1, 2) for block in resampler.resample(frame))
 
 
 class _Downmix:

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from collannot_torch.cli.console import say
+from collannot_torch.cli.options import ClusterOption, DeviceOption, TrustOption
 from collannot_torch.errors import CollannotError
 from collannot_torch.io.progress import track
 
@@ -15,7 +16,9 @@ def extract(
     inputs: Annotated[list[str], typer.Argument(metavar="INPUT...", help="Audio files, or folders of them.")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.npz", help="Write the features here.")],
     config: Annotated[str, typer.Option(metavar="NAME|FILE", help="The config that names the features.")] = "default",
-    cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Analyse on this Ray cluster.")] = None,
+    device: DeviceOption = None,
+    cluster: ClusterOption = None,
+    trust_remote_code: TrustOption = False,
 ) -> None:
     """Save the features of audio files, to train on or to tag later."""
     from collannot_torch.audio.decoders import start_decoder
@@ -33,7 +36,11 @@ def extract(
 
     start_decoder()
     from collannot_torch import extraction
+    from collannot_torch.features.backbones import pinned
 
+    if output.is_file() and output.stat().st_size and not extraction.FeatureFile.is_ours(output):
+        raise CollannotError(f"{output} was not written by collannot; delete it, or choose another file")
+    settings = pinned(settings.trusting(trust_remote_code))
     results = track(extraction.extract(paths, settings, cluster=cluster), "Extracting", len(paths))
     failures = extraction.write_features(output, results, settings)
     for failure in failures:

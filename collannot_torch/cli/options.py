@@ -22,6 +22,12 @@ def _use_device(context: typer.Context, name: str | None) -> None:
 FormatOption = Annotated[Format | None, typer.Option(help=FORMAT_HELP)]
 OutputOption = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the results here.")]
 ModelOption = Annotated[str, typer.Option(metavar="FILE|NAME", help="A model file, or the name of a ready-made one.")]
+LibraryModelOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE|NAME", help="A model file or a ready-made model, if not the learnt one or else default."
+    ),
+]
 IndexOption = Annotated[
     Path | None, typer.Option(metavar="FILE", help="The library's index, if not COLLANNOT_INDEX or the usual one.")
 ]

@@ -1,10 +1,12 @@
 """`collannot tag`"""
 
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import nullcontext
 from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -12,8 +14,16 @@ from collannot_torch.audio.files import is_features
 from collannot_torch.cli.console import say
 from collannot_torch.cli.edits import EditLog
 from collannot_torch.cli.formats import Format, one_line, render, song_name
-from collannot_torch.cli.options import FormatOption, IndexOption, ModelOption, OutputOption
-from collannot_torch.cli.output import check_output, emit, format_for
+from collannot_torch.cli.options import (
+    ClusterOption,
+    DeviceOption,
+    FormatOption,
+    IndexOption,
+    LibraryModelOption,
+    OutputOption,
+    TrustOption,
+)
+from collannot_torch.cli.output import check_output, emit, format_for, outliving_readers
 from collannot_torch.errors import CollannotError
 from collannot_torch.io.files import PACKAGE
 from collannot_torch.labels.annotation import Annotation
@@ -32,20 +42,31 @@ def tag(
         list[str] | None,
         typer.Argument(metavar="INPUT", help="Audio files, folders or an .npz of features. If none: some examples."),
     ] = None,
-    model: ModelOption = "default",
+    model: LibraryModelOption = None,
     format: FormatOption = None,
     output: OutputOption = None,
     given: Annotated[Path | None, typer.Option(metavar="LABELS", help="A table of labels that are known.")] = None,
     beats: Annotated[bool, typer.Option("--beats", help="List the time of every beat.")] = False,
-    cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Analyse on this Ray cluster.")] = None,
+    bpm_range: Annotated[
+        str | None, typer.Option(metavar="LOW..HIGH", help="Double or halve each tempo into this range.")
+    ] = None,
     index: IndexOption = None,
+    device: DeviceOption = None,
+    cluster: ClusterOption = None,
+    trust_remote_code: TrustOption = False,
     write: Annotated[bool, _writing_flag("--write", "Fill the files' empty genre, mood, BPM and key fields.")] = False,
+    fields: Annotated[str | None, _writing_flag("--fields", "Write only these, such as genre,bpm,key.")] = None,
     overwrite: Annotated[bool, _writing_flag("--overwrite", "Also replace the values that are there.")] = False,
     dry_run: Annotated[bool, _writing_flag("--dry-run", "Show old and new values, and change no file.")] = False,
     undo: Annotated[bool, _writing_flag("--undo", "Take back the last --write, or the last within INPUT.")] = False,
+    skip_failed: Annotated[
+        bool,
+        _writing_flag("--skip-failed", "With --undo: set aside files that fail, so that the next goes further back."),
+    ] = False,
 ) -> None:
     """Describe songs in words, and remember them for search, similar and report."""
     from collannot_torch.library import Library
+    from collannot_torch.library.writing.fields import check_fields
 
     inputs = inputs or []
     format = format or format_for(output, Format.table)
@@ -54,42 +75,61 @@ def tag(
         raise CollannotError(f"{inputs[0]}: no such file or folder")
     if undo and write:
         raise CollannotError("choose one of --write and --undo")
-    if overwrite and not writes:
-        raise CollannotError("--overwrite goes with --write or --dry-run")
+    if (overwrite or fields is not None) and not writes:
+        raise CollannotError(f"{'--overwrite' if overwrite else '--fields'} goes with --write or --dry-run")
+    if skip_failed and not undo:
+        raise CollannotError("--skip-failed goes with --undo")
     if writes and (not inputs or any(map(is_features, inputs))):
         raise CollannotError("--write needs audio files or folders as INPUT")
-    has_features, has_audio = any(map(is_features, inputs)), not (inputs and all(map(is_features, inputs)))
-    columns = ["id"] * has_features + ["path", "duration", "bpm", "key"] * has_audio + ["beats"] * beats
+    tempi = None if bpm_range is None else _tempo_range(bpm_range)
+    names = None if fields is None else [name.strip() for name in fields.split(",")]
     log = EditLog(dry_run)
 
-    with Library(index, model) as library:
+    changes_files = (write or undo) and not dry_run
+    library = Library(index, model, trust_remote_code=trust_remote_code)
+    with library, outliving_readers() if changes_files else nullcontext():
         check_output(output, [*inputs, model, given, library.path])
         if undo:
-            emit(log.render(library.undo(inputs, dry_run=dry_run), format), output)
+            emit(log.render(library.undo(inputs, dry_run=dry_run, skip_failed=skip_failed), format), output)
             say(log.summary("restored") if log.files else "Nothing to undo.")
             raise typer.Exit(1 if log.failed else 0)
 
-        writer = library.writer(overwrite=overwrite, dry_run=dry_run) if writes else None
-        songs = _with_errors_told(_annotate(library, inputs, given, beats, cluster))
-        # A wrong call fails by the first song, and should do so before an earlier run's output is replaced.
-        songs = chain(list(islice(songs, 1)), songs)
+        vocabulary = library.model_file.vocabulary
+        if names is not None:
+            check_fields(names, vocabulary)
+        writer = library.writer(overwrite=overwrite, dry_run=dry_run, fields=names, inputs=inputs) if writes else None
+        songs = _with_errors_told(_annotate(library, inputs, given, beats=beats, bpm_range=tempi, cluster=cluster))
+        columns = _columns(inputs, format == Format.csv and library.streams_tracks(), beats)
+        songs = chain(
+            list(islice(songs, 1)), songs
+        )  # A wrong call fails by the first song, before a header is printed.
         if writer and dry_run:
             emit(log.render((writer.write(song) for song in songs if "error" not in song), format), output)
         else:
-            songs = _written(songs, writer, log) if writer else songs
-            emit(render(songs, format, library.model_file.vocabulary, columns), output)
+            emit(render(_written(songs, writer, log) if writer else songs, format, vocabulary, columns), output)
 
-    tally = library.tally
-    names = ["tagged", "unchanged", *(name for name in ("moved", "gone") if tally[name]), "failed"]
-    say(", ".join(f"{tally[name]:,} {name}" for name in names) + "." if tally.total() else "No audio files were found.")
-    if writer:
-        say(log.summary("written"))
+        tally = library.tally
+        counts = ["tagged", "unchanged", *(name for name in ("moved", "gone") if tally[name]), "failed"]
+        say(", ".join(f"{tally[name]:,} {name}" for name in counts) + "." if +tally else "No audio files were found.")
+        if writer:
+            say(log.summary("written"))
     raise typer.Exit(1 if tally["failed"] or log.failed else 0)
 
 
-def _annotate(
-    library: "Library", inputs: list[str], given: Path | None, beats: bool, cluster: str | None
-) -> Iterator[Annotation]:
+def _tempo_range(text: str) -> tuple[float, float]:
+    bounds = re.fullmatch(r"(\d+(?:\.\d+)?)(?:\.\.|-)(\d+(?:\.\d+)?)", text.strip())
+    if not bounds or not 0 < float(bounds[1]) < float(bounds[2]):
+        raise CollannotError(f"--bpm-range should be a lower and a higher tempo, such as 90..180, not {text!r}")
+    return float(bounds[1]), float(bounds[2])
+
+
+def _columns(inputs: list[str], tracks: bool, beats: bool) -> list[str]:
+    has_features, has_audio = any(map(is_features, inputs)), not (inputs and all(map(is_features, inputs)))
+    of_audio = ["path", *["track", "start", "end"] * tracks, "duration", "bpm", "key"]
+    return ["id"] * has_features + of_audio * has_audio + ["beats"] * beats
+
+
+def _annotate(library: "Library", inputs: list[str], given: Path | None, **options: Any) -> Iterator[Annotation]:
     known = None
     if given:
         from collannot_torch.labels import read_given
@@ -97,9 +137,7 @@ def _annotate(
         known = read_given(given, library.model_file.vocabulary, say)
     if not inputs:
         say("Tagging the example clips. Name a file or a folder to tag your own music.")
-    songs = library.stream(
-        inputs or PACKAGE / "clips", given=known, beats=beats, cluster=cluster, remember=bool(inputs)
-    )
+    songs = library.stream(inputs or PACKAGE / "clips", given=known, remember=bool(inputs), **options)
     return _with_strangers_told(songs, known) if known else songs
 
 

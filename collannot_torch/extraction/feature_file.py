@@ -27,6 +27,7 @@ SEPARATOR = "::"
 UNNAMED_STREAM = "features"
 FORMAT_VERSION = 1
 
+_MARK = b'{"collannot":'
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
 
 
@@ -49,6 +50,13 @@ class FeatureFile(Mapping[str, Song]):
         self._members = self._list_members(only_stream)
         self._widths: dict[str, tuple[str, int]] = {}
 
+    @staticmethod
+    def is_ours(path: Path) -> bool:
+        """Whether `write_features` wrote the file."""
+        with suppress(*_ZIP_ERRORS), zipfile.ZipFile(path) as archive:
+            return archive.comment.startswith(_MARK)
+        return False
+
     def __len__(self) -> int:
         return len(self._members)
 
@@ -62,7 +70,7 @@ class FeatureFile(Mapping[str, Song]):
         return {stream: self._read(stream, member) for stream, member in self._members[_as_stored(song)].items()}
 
     def _read_comment(self) -> tuple[FeatureSettings | None, dict[str, int], str | None]:
-        if not self._archive.comment.startswith(b'{"collannot":'):
+        if not self._archive.comment.startswith(_MARK):
             return None, {}, None
         with suppress(CollannotError, KeyError, TypeError, ValueError):
             comment = json.loads(self._archive.comment)

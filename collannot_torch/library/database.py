@@ -1,49 +1,34 @@
-"""The SQLite file behind the index: its place, its stored format, and how several runs share it."""
+"""The SQLite file behind the index: its place, its formats, and how several runs share it."""
 
+import json
+import logging
 import os
 import sqlite3
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import platformdirs
 
 from collannot_torch.errors import CollannotError
+from collannot_torch.labels.vocabulary import Vocabulary
+
+logger = logging.getLogger(__name__)
 
 APPLICATION_ID = int.from_bytes(b"cant")
-FORMAT_VERSION = 1
-PATIENCE_SECONDS = 24 * 3600
+FORMAT_VERSION = 2
 
-# A song is a recording. It keeps its results when its file is moved, copied or has tags written.
-# Paths are bytes, since a file's name need not be text.
-SCHEMA = """
-CREATE TABLE songs (id INTEGER PRIMARY KEY, title TEXT, artist TEXT, album TEXT);
-CREATE TABLE contents (digest BLOB PRIMARY KEY, size INTEGER NOT NULL, song INTEGER NOT NULL) WITHOUT ROWID;
-CREATE INDEX contents_by_size ON contents (size);
-CREATE TABLE files (
-    path BLOB PRIMARY KEY, size INTEGER NOT NULL, modified_ns INTEGER NOT NULL, changed_ns INTEGER NOT NULL,
-    song INTEGER NOT NULL, missing INTEGER NOT NULL
-) WITHOUT ROWID;
-CREATE INDEX files_by_song ON files (song, missing);
-CREATE TABLE models (
-    id INTEGER PRIMARY KEY, identity TEXT NOT NULL UNIQUE, path BLOB NOT NULL, vocabulary TEXT NOT NULL
-);
-CREATE TABLE results (
-    model INTEGER NOT NULL, song INTEGER NOT NULL, code BLOB NOT NULL, scores BLOB NOT NULL, annotation TEXT NOT NULL,
-    UNIQUE (model, song)
-);
-CREATE TABLE runs (id INTEGER PRIMARY KEY, first_path BLOB NOT NULL, finished INTEGER NOT NULL);
-CREATE TABLE changes (
-    id INTEGER PRIMARY KEY, run INTEGER NOT NULL, path BLOB NOT NULL,
-    field TEXT NOT NULL, old TEXT NOT NULL, new TEXT NOT NULL, missed INTEGER NOT NULL
-);
-CREATE INDEX changes_by_path ON changes (path);
-"""
+SECONDS_PER_ATTEMPT = 0.25
+"""SQLite waits for a lock only this long at a time, since nothing can interrupt it while it does."""
+
+SILENT_SECONDS = 2
 
 
 def default_index() -> Path:
-    """Not in the cache: the index also holds what `--undo` needs, which cannot be rebuilt."""
+    """Not in the cache: listening to a large library again takes hours."""
     return Path(os.environ.get("COLLANNOT_INDEX") or platformdirs.user_data_path("collannot") / "index.sqlite")
 
 
@@ -58,31 +43,48 @@ def span_below(folder: Path) -> tuple[bytes, bytes]:
 
 
 class Database:
-    """Readers never wait, writers take turns, and a killed process loses at most its open transaction."""
+    """Readers never wait, writers take turns, and a killed process loses at most its open transaction.
 
-    def __init__(self, path: Path) -> None:
+    Any thread may use it, but only one at a time. If it is not to `remember`, it is empty and lives in memory.
+    """
+
+    def __init__(self, path: Path, remember: bool = True) -> None:
         self.path = path
-        path.parent.mkdir(parents=True, exist_ok=True)
+        place = path.resolve()
+        self.writable = not (remember and place.exists()) or all(os.access(p, os.W_OK) for p in (place, place.parent))
+        if not remember:
+            address = ":memory:"
+        elif self.writable:
+            place.parent.mkdir(parents=True, exist_ok=True)
+            address = place.as_uri()
+        else:  # Without a log nobody is writing, and SQLite must not try to make one.
+            address = place.as_uri() + ("?mode=ro" if Path(f"{place}-wal").exists() else "?immutable=1")
         with self._explained():
-            self._connection = _connect(path)
-        if self._is_blank():
-            self._create()
-        if self.value("PRAGMA application_id") != APPLICATION_ID:
-            raise CollannotError(f"{path} is not a collannot index")
-        if (version := self.value("PRAGMA user_version")) > FORMAT_VERSION:
-            raise CollannotError(f"{path} is an index of format {version}, from a newer collannot; please upgrade")
+            self._connection = _connect(address)
+        if self._format() < FORMAT_VERSION:
+            self._upgrade()
         self.execute("PRAGMA synchronous = NORMAL")
 
     def close(self) -> None:
         self._connection.close()
 
+    @property
+    def revision(self) -> tuple[int, int]:
+        """Changes with everything that this or another process commits."""
+        return self.value("PRAGMA data_version"), self._connection.total_changes
+
     def rows(self, statement: str, *values: object) -> Iterator[Any]:
+        """Read them all before the next write, which SQLite refuses if another process has written meanwhile."""
         with self._explained():
-            stored = [os.fsencode(value) if isinstance(value, Path) else value for value in values]
-            yield from self._connection.execute(statement, stored)
+            yield from self._start(statement, values)
 
     def execute(self, statement: str, *values: object) -> list[Any]:
-        return list(self.rows(statement, *values))
+        with self._explained():
+            return self._start(statement, values).fetchall()
+
+    def executemany(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
+        with self.transaction():
+            self._connection.executemany(statement, map(_stored, rows))
 
     def value(self, statement: str, *values: object) -> Any:
         """The first column of the first row, or None."""
@@ -96,34 +98,104 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
+        """One that is opened inside another is a part of it."""
+        if self._connection.in_transaction:
+            yield
+            return
         self.execute("BEGIN IMMEDIATE")
         with self._explained(), self._connection:
             yield
 
-    @contextmanager
-    def turn(self) -> Iterator[None]:
-        """Keep other runs out of their `turn`. SQLite's lock works on every platform and dies with its process."""
-        with self._explained(), closing(_connect(self.path.with_name(f"{self.path.name}-lock"))) as lock:
-            lock.execute("PRAGMA journal_mode = OFF")
-            lock.execute("BEGIN EXCLUSIVE")
-            yield
+    def _start(self, statement: str, values: Sequence[object]) -> sqlite3.Cursor:
+        """Wait for as long as another run holds the lock."""
+        quiet_until = time.monotonic() + SILENT_SECONDS
+        while True:
+            try:
+                return self._connection.execute(statement, _stored(values))
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode not in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_BUSY_RECOVERY):
+                    raise
+            if time.monotonic() > quiet_until:
+                logger.warning(f"Waiting for another program, which has locked the index {self.path}.")
+                quiet_until = np.inf
+            time.sleep(0.01)
 
-    def _is_blank(self) -> bool:
-        return not self.value("SELECT count(*) FROM sqlite_master")
+    def _format(self) -> int:
+        """It is 0 for a blank file."""
+        [(tables, application, version)] = self.execute(
+            "SELECT (SELECT count(*) FROM sqlite_master), * FROM pragma_application_id, pragma_user_version"
+        )
+        if tables and application != APPLICATION_ID:
+            raise CollannotError(f"{self.path} is not a collannot index")
+        if tables and version > FORMAT_VERSION:
+            raise CollannotError(f"{self.path} is an index of format {version}, from a newer collannot; please upgrade")
+        return version if tables else 0
 
-    def _create(self) -> None:
-        with self.turn():
-            if self._is_blank():
-                marks = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};"
-                self._connection.executescript(f"PRAGMA journal_mode = WAL; BEGIN; {SCHEMA} {marks} COMMIT;")
+    def _upgrade(self) -> None:
+        """All in one transaction, so that a kill leaves the old format whole. A read-only index changes in memory."""
+        if not self.writable:
+            with self._explained(), closing(self._connection) as stored:
+                self._connection = _connect(":memory:")
+                stored.backup(self._connection)
+        self.execute("PRAGMA journal_mode = WAL")
+        with self.transaction():
+            if (version := self._format()) == 1:
+                self._migrate_format_1()
+            elif not version:
+                self._run(Path(__file__).with_name("schema.sql").read_text())
+            self._run(f"PRAGMA application_id = {APPLICATION_ID};\nPRAGMA user_version = {FORMAT_VERSION};")
+
+    def _migrate_format_1(self) -> None:
+        from collannot_torch.library.writing.legacy import adopt
+
+        if self.writable:
+            logger.info(f"Bringing the index {self.path} to format {FORMAT_VERSION}.")
+            adopt(self.path, self._connection)
+        tables = ("songs", "files", "contents", "models", "results", "runs", "changes")
+        self._run("DROP INDEX files_by_song;\nDROP INDEX contents_by_size;")
+        self._run("".join(f"ALTER TABLE {table} RENAME TO old_{table};\n" for table in tables))
+        self._run(Path(__file__).with_name("schema.sql").read_text())
+        self._run("""
+            INSERT INTO songs (id) SELECT id FROM old_songs;
+            INSERT INTO contents SELECT * FROM old_contents;
+            INSERT INTO models SELECT *, NULL, id FROM old_models;
+            INSERT INTO files (path, size, modified_ns, changed_ns, song, missing, title, artist, album)
+                SELECT old_files.*, title, artist, album FROM old_files JOIN old_songs ON id = song;
+        """)
+        self.executemany("INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?)", self._results_of_format_1())
+        self._run("".join(f"DROP TABLE old_{table};\n" for table in tables))
+
+    def _results_of_format_1(self) -> Iterator[tuple[object, ...]]:
+        """Their scores were float32 before they were stored as float64, so nothing is rounded."""
+        for model, vocabulary in self.execute("SELECT id, vocabulary FROM old_models"):
+            labels = Vocabulary.from_dict(json.loads(vocabulary)).labels
+            for song, scores, rest in self.rows(
+                "SELECT song, scores, annotation FROM old_results WHERE model = ?", model
+            ):
+                said = json.loads(rest)
+                chosen = np.packbits([label in said["labels"][category] for category, label in labels])
+                facts = map(said.get, ("duration", "bpm", "key"))
+                yield model, song, *facts, chosen.tobytes(), b"", np.frombuffer(scores, "<f8").astype("<f4").tobytes()
+
+    def _run(self, script: str) -> None:
+        """`executescript` would commit the transaction that it is in."""
+        statement = ""
+        for line in script.splitlines(keepends=True):
+            if sqlite3.complete_statement(statement := statement + line):
+                self.execute(statement)
+                statement = ""
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
         except sqlite3.Error as error:
-            raise CollannotError(f"cannot use the index {self.path}: {error}; --index chooses another") from error
+            raise CollannotError(f"cannot use the index {self.path}: {error}") from error
 
 
-def _connect(path: Path) -> sqlite3.Connection:
-    return sqlite3.connect(path, timeout=PATIENCE_SECONDS, isolation_level=None)
+def _connect(address: str) -> sqlite3.Connection:
+    return sqlite3.connect(address, SECONDS_PER_ATTEMPT, isolation_level=None, check_same_thread=False, uri=True)
+
+
+def _stored(values: Sequence[object]) -> list[object]:
+    return [os.fsencode(value) if isinstance(value, Path) else value for value in values]

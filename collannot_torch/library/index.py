@@ -1,22 +1,39 @@
-"""What is known of a library: which file holds which song, and what each model said of it."""
+"""What is known of a library: which file holds which song, each song's summary, and what each model said of it."""
 
+import hashlib
 import json
-import os
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
 from pathlib import Path
-from typing import cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from collannot_torch.audio.files import Stamp, stamp_of
+from collannot_torch.features.settings import FeatureSettings
+from collannot_torch.features.summary import Arrays, pack, unpack
+from collannot_torch.features.versions import STREAMS, recipes
 from collannot_torch.labels.annotation import Annotation
 from collannot_torch.labels.vocabulary import Vocabulary
-from collannot_torch.library.container import CREDITS
-from collannot_torch.library.database import Database, as_path, span_below
-from collannot_torch.library.files import Stamp, digest
+from collannot_torch.library.database import Database, as_path
 from collannot_torch.library.writing.journal import Journal
 
-SCORE = np.dtype("<f8")
-"""A Python float, so that a stored result equals the fresh one to the last bit."""
+TAGS = ("title", "artist", "album", "album_artist", "year", "genre", "mood", "bpm", "key")
+"""The columns of `files` that hold a file's own tags."""
+
+FLOAT = np.dtype("<f4")
+
+
+class Entry(NamedTuple):
+    """A song in a file. Track 0 is the whole file; any other has its seconds, of which the last track has no end."""
+
+    song: int
+    track: int = 0
+    start: float | None = None
+    end: float | None = None
 
 
 @dataclass(frozen=True)
@@ -26,139 +43,170 @@ class Model:
     path: Path
     """The file that it was last loaded from."""
     vocabulary: Vocabulary
+    modified_ns: int | None = None
+    """When that file was last changed before it was loaded."""
 
     def score_vector(self, annotation: Annotation) -> np.ndarray:
-        return np.array([annotation["scores"][category][label] for category, label in self.vocabulary.labels], SCORE)
+        return np.array([annotation["scores"][category][label] for category, label in self.vocabulary.labels], FLOAT)
+
+    def to_row(self, annotation: Annotation) -> tuple[Any, ...]:
+        """The columns of `results` from `duration` on."""
+        labels, values = annotation["labels"], annotation.get("values", {})
+        chosen = np.packbits(np.array([label in labels[category] for category, label in self.vocabulary.labels], bool))
+        targets = np.array([values.get(name, math.nan) for name in self.vocabulary.value_names], FLOAT)
+        facts = annotation.get("duration"), annotation.get("bpm"), annotation.get("key")
+        return *facts, chosen.tobytes(), targets.tobytes(), self.score_vector(annotation).tobytes()
+
+    def from_row(self, row: Sequence[Any]) -> Annotation:
+        facts = zip(("duration", "bpm", "key"), row[:3], strict=True)
+        annotation: Any = {name: fact for name, fact in facts if fact is not None} | {"labels": {}, "scores": {}}
+        chosen = np.unpackbits(np.frombuffer(row[3], np.uint8)).tolist()
+        targets, scores = np.frombuffer(row[4], FLOAT).tolist(), np.frombuffer(row[5], FLOAT).tolist()
+        for category, span in zip(self.vocabulary.categories, self.vocabulary.spans, strict=True):
+            by_label = annotation["scores"][category.name] = dict(zip(category.labels, scores[span], strict=True))
+            labels = compress(category.labels, chosen[span])
+            annotation["labels"][category.name] = sorted(labels, key=by_label.__getitem__, reverse=True)
+        named = zip(self.vocabulary.value_names, targets, strict=True)
+        if values := {name: value for name, value in named if not math.isnan(value)}:
+            annotation["values"] = values
+        return annotation
 
 
 class Index:
     def __init__(self, database: Database) -> None:
-        self.database, self.path, self.journal = database, database.path, Journal(database.path)
+        self.database, self.path = database, database.path
+
+    @cached_property
+    def journal(self) -> Journal:
+        """Knows what we wrote into files, and so which of their tags are the owner's."""
+        return Journal(self.path)
+
+    def close(self) -> None:
+        self.database.close()
+        if journal := vars(self).pop("journal", None):
+            journal.close()
+
+    def setting(self, name: str) -> Any:
+        return self.database.value("SELECT value FROM settings WHERE name = ?", name)
+
+    def set_setting(self, name: str, value: object) -> None:
+        self.database.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", name, value)
+
+    # Files and songs
+
+    def song_with(self, identity: bytes, start: float | None = None, end: float | None = None) -> int:
+        """The song of some audio, or of a track in it. One that is new is added."""
+        if start is not None:
+            identity = hashlib.sha256(identity + f"{start:.3f} {end or 0:.3f}".encode()).digest()[: len(identity)]
+        with self.database.transaction():
+            known = self.database.value("SELECT id FROM songs WHERE identity = ?", identity)
+            return known or self.database.insert("songs", None, identity, None)
+
+    def put_file(self, stamp: Stamp, sheet: int, entries: Mapping[Entry, Mapping[str, Any]]) -> None:
+        """Record the songs that a file holds, each with its own tags. With no entries, the file is forgotten."""
+        columns = ", ".join((*Stamp._fields, "sheet", *Entry._fields, "missing", *TAGS))
+        marks = ", ".join("?" * len(columns.split()))
+        upsert = f"""INSERT INTO files ({columns}) VALUES ({marks}) ON CONFLICT (path, track)
+            DO UPDATE SET ({columns}) = ({", ".join(f"excluded.{column}" for column in columns.split(", "))})"""
+        tracks = json.dumps([entry.track for entry in entries])
+        with self.database.transaction():
+            others = "DELETE FROM files WHERE path = ? AND track NOT IN (SELECT value FROM json_each(?))"
+            self.database.execute(others, stamp.path, tracks)
+            for entry, tags in entries.items():
+                self.database.execute(upsert, *stamp, sheet, *entry, False, *map(tags.get, TAGS))
 
     def identity_at(self, path: Path) -> bytes | None:
-        return None
+        """That of a whole file which has not changed since it was last read."""
+        statement = """SELECT identity FROM files JOIN songs ON songs.id = song
+            WHERE (path, size, modified_ns, changed_ns, track) = (?, ?, ?, ?, 0)"""
+        return self.database.value(statement, *stamp) if (stamp := stamp_of(path)) else None
 
     def paths_with(self, identity: bytes) -> list[Path]:
-        return []
+        return self.paths_of(self.database.value("SELECT id FROM songs WHERE identity = ?", identity))
+
+    def paths_of(self, song: int) -> list[Path]:
+        rows = self.database.execute("SELECT path FROM files WHERE song = ? ORDER BY path", song)
+        return [as_path(path) for (path,) in rows]
 
     def rewritten(self, path: Path, identity: bytes) -> None:
-        pass
+        """Note that a file's tags were replaced, which spares the next scan from reading its audio."""
+        if (stamp := stamp_of(path)) and stamp.path in self.paths_with(identity):
+            self.put_file(stamp, 0, {Entry(self.song_with(identity)): self.journal.own_tags(stamp.path, identity)})
 
-    def add_model(self, identity: str, path: Path, vocabulary: Vocabulary) -> Model:
-        statement = """INSERT INTO models VALUES (NULL, ?, ?, ?)
-            ON CONFLICT (identity) DO UPDATE SET path = excluded.path"""
-        self.database.execute(statement, identity, path, json.dumps(vocabulary.to_dict()))
+    # Summaries
+
+    def add_summary(
+        self, song: int, settings: FeatureSettings, summary: Arrays, duration: float, partial: bool
+    ) -> None:
+        """Keep each feature set's streams. What was heard of a whole song is never replaced by what was of a part."""
+        upsert = """INSERT INTO summaries SELECT ?, id, ?, ? FROM recipes WHERE name = ? ON CONFLICT (song, recipe)
+            DO UPDATE SET heard = excluded.heard, streams = excluded.streams WHERE heard IS NOT NULL"""
+        with self.database.transaction():
+            statement = "UPDATE songs SET duration = ? WHERE id = ? AND (duration IS NULL OR NOT ?)"
+            self.database.execute(statement, duration, song, partial)
+            for name, recipe in recipes(settings).items():
+                if name != "waveform":  # The mean of a song's samples says nothing of it.
+                    streams = {stream: values for stream, values in summary.items() if stream.startswith(STREAMS[name])}
+                    self.database.execute("INSERT OR IGNORE INTO recipes VALUES (NULL, ?)", recipe)
+                    self.database.execute(
+                        upsert, song, settings.listen_seconds if partial else None, pack(streams), recipe
+                    )
+
+    def has_summary(self, settings: FeatureSettings, song: int) -> bool:
+        return bool(self._stored(settings, song, "1"))
+
+    def summaries(self, settings: FeatureSettings, songs: Iterable[int]) -> Iterator[Arrays | None]:
+        """Each song's streams of all the settings' sets, or None if it lacks a set.
+
+        A summary of the whole song also serves settings that would hear only a part.
+        """
+        for song in songs:
+            sets = self._stored(settings, song, "streams")
+            yield {name: values for (streams,) in sets for name, values in unpack(streams).items()} or None
+
+    def duration(self, song: int) -> float:
+        return self.database.value("SELECT duration FROM songs WHERE id = ?", song)
+
+    def _stored(self, settings: FeatureSettings, song: int, column: str) -> list[Any]:
+        names = recipes(settings).values()
+        statement = f"""SELECT {column} FROM summaries JOIN recipes ON id = recipe
+            WHERE song = ? AND (heard IS NULL OR heard = ?) AND name IN ({", ".join("?" * len(names))}) ORDER BY name"""
+        rows = self.database.execute(statement, int(song), settings.listen_seconds, *names)
+        return rows if len(rows) == len(names) else []
+
+    # Models and their results
+
+    def add_model(self, identity: str, path: Path, vocabulary: Vocabulary, modified_ns: int | None = None) -> Model:
+        statement = """INSERT INTO models VALUES (NULL, ?, ?, ?, ?, (SELECT ifnull(max(used), 0) + 1 FROM models))
+            ON CONFLICT (identity) DO UPDATE
+            SET path = excluded.path, modified_ns = excluded.modified_ns, used = excluded.used"""
+        self.database.execute(statement, identity, path, json.dumps(vocabulary.to_dict()), modified_ns)
         return self._models("identity = ?", identity)[0]
 
     def models(self) -> list[Model]:
-        """Those that have tagged a song, the oldest first."""
+        """Those that have tagged a song, the most recently used last."""
         return self._models("EXISTS (SELECT 1 FROM results WHERE model = models.id)")
 
     def file_count(self, model: Model) -> int:
         statement = "SELECT count(*) FROM results JOIN files USING (song) WHERE model = ? AND NOT missing"
         return self.database.value(statement, model.id)
 
-    def song_at(self, stamp: Stamp) -> int | None:
-        """The song of a file that has not changed since it was last seen."""
-        statement = "SELECT song FROM files WHERE (path, size, modified_ns, changed_ns) = (?, ?, ?, ?)"
-        return self.database.value(statement, *stamp)
-
-    def song_in(self, stamp: Stamp) -> int | None:
-        """The song of a file whose bytes were seen before, under any name. Reads the file only if its size was."""
-        if not self.database.value("SELECT 1 FROM contents WHERE size = ? LIMIT 1", stamp.size):
-            return None
-        return self._song_with(digest(stamp.path))
-
-    def add_content(self, song: int, content: bytes, size: int) -> None:
-        self.database.execute("INSERT OR IGNORE INTO contents VALUES (?, ?, ?)", content, size, song)
-
-    def add_file(self, song: int, stamp: Stamp) -> None:
-        self.database.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, FALSE)", *stamp, song)
-
-    def forget_file(self, path: Path) -> None:
-        self.database.execute("DELETE FROM files WHERE path = ?", path)
-
-    def has_file(self, path: Path) -> bool:
-        return bool(self.database.value("SELECT 1 FROM files WHERE path = ?", path))
-
-    def move_file(self, song: int, old: Path, new: Stamp) -> None:
-        with self.database.transaction():
-            self.forget_file(old)
-            self.database.execute("UPDATE changes SET path = ? WHERE path = ?", new.path, old)
-            self.add_file(song, new)
-
-    def paths_of(self, song: int) -> list[Path]:
-        rows = self.database.execute("SELECT path FROM files WHERE song = ? ORDER BY path", song)
-        return [as_path(path) for (path,) in rows]
-
-    def files(self, model: Model) -> dict[str, int]:
-        """The song of each file that the model has tagged, in the order of their paths."""
-        statement = "SELECT path, song FROM results JOIN files USING (song) WHERE model = ? ORDER BY path"
-        return {os.fsdecode(path): song for path, song in self.database.rows(statement, model.id)}
-
-    def missing_below(self, folder: Path) -> dict[Path, bool]:
-        """For each known file inside a folder, whether it was missing when last looked for."""
-        rows = self.database.execute("SELECT path, missing FROM files WHERE path > ? AND path < ?", *span_below(folder))
-        return {as_path(path): bool(missing) for path, missing in rows}
-
-    def mark_missing(self, missing: dict[Path, bool]) -> None:
-        """Nothing is forgotten, since a missing file may be on a drive that is unplugged."""
-        with self.database.transaction():
-            for path, flag in missing.items():
-                self.database.execute("UPDATE files SET missing = ? WHERE path = ?", flag, path)
-
-    def add_result(
-        self, model: Model, stamp: Stamp, content: bytes, credits: dict[str, str], annotation: Annotation
-    ) -> int:
-        """Store what a model said of a file whose digest is `content`, and return the file's song."""
-        scores = model.score_vector(annotation).tobytes()
-        rest = json.dumps({**annotation, "path": None, "scores": None})
-        with self.database.transaction():
-            song = self._song_with(content) or self.database.insert("songs", None, *map(credits.get, CREDITS))
-            self.add_content(song, content, stamp.size)
-            self.add_file(song, stamp)
-            statement = """INSERT INTO results VALUES (?, ?, ?, ?, ?) ON CONFLICT (model, song) DO UPDATE
-                SET code = excluded.code, scores = excluded.scores, annotation = excluded.annotation
-                WHERE code != excluded.code"""
-            self.database.execute(statement, model.id, song, b"", scores, rest)
-        return song
+    def add_results(self, model: Model, annotations: Mapping[int, Annotation]) -> None:
+        """Store what the model said of each song. Of two runs that tag one song at once, the first is kept."""
+        rows = ((model.id, song, *model.to_row(annotation)) for song, annotation in annotations.items())
+        self.database.executemany("INSERT OR IGNORE INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
     def has_result(self, model: Model, song: int) -> bool:
         return bool(self.database.value("SELECT 1 FROM results WHERE model = ? AND song = ?", model.id, song))
 
-    def has_current_result(self, model: Model, song: int) -> bool:
-        """One from other feature code can still be searched, until tagging replaces it."""
-        statement = "SELECT code FROM results WHERE model = ? AND song = ?"
-        return self.database.value(statement, model.id, song) == b""
-
-    def annotation(self, model: Model, song: int, path: str) -> Annotation:
-        statement = "SELECT scores, annotation FROM results WHERE model = ? AND song = ?"
-        [(stored, rest)] = self.database.execute(statement, model.id, song)
-        values = np.frombuffer(stored, SCORE).tolist()
-        scores = {
-            category.name: dict(zip(category.labels, values[span], strict=True))
-            for category, span in zip(model.vocabulary.categories, model.vocabulary.spans, strict=True)
-        }
-        return cast(Annotation, json.loads(rest) | {"path": path, "scores": scores})
-
-    def credits(self, song: int) -> dict[str, str]:
-        [row] = self.database.execute("SELECT title, artist, album FROM songs WHERE id = ?", song)
-        return {name: value for name, value in zip(CREDITS, row, strict=True) if value}
-
-    def scores(self, model: Model) -> tuple[list[int], np.ndarray]:
-        """Every song that the model has tagged, and their scores `(songs, labels)`."""
-        songs, joined = [], bytearray()
-        for song, row in self.database.rows("SELECT song, scores FROM results WHERE model = ? ORDER BY song", model.id):
-            songs.append(song)
-            joined += row
-        return songs, np.frombuffer(joined, SCORE).reshape(len(songs), len(model.vocabulary))
+    def annotation(self, model: Model, song: int) -> Annotation:
+        """It has no `path`, since any number of files may hold the song."""
+        [row] = self.database.execute("SELECT * FROM results WHERE model = ? AND song = ?", model.id, song)
+        return model.from_row(row[2:])
 
     def _models(self, condition: str, *values: object) -> list[Model]:
-        rows = self.database.execute(f"SELECT * FROM models WHERE {condition} ORDER BY id", *values)
+        rows = self.database.execute(f"SELECT * FROM models WHERE {condition} ORDER BY used", *values)
         return [
-            Model(id, identity, as_path(path), Vocabulary.from_dict(json.loads(vocabulary)))
-            for id, identity, path, vocabulary in rows
+            Model(id, identity, as_path(path), Vocabulary.from_dict(json.loads(vocabulary)), modified_ns)
+            for id, identity, path, vocabulary, modified_ns, _ in rows
         ]
-
-    def _song_with(self, content: bytes) -> int | None:
-        return self.database.value("SELECT song FROM contents WHERE digest = ?", content)

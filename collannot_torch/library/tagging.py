@@ -1,76 +1,200 @@
-"""One run over files and folders, which analyses only what the index does not know."""
+"""One run over files and folders, which listens only to the songs of which the index does not know enough."""
 
+import os
+import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from itertools import tee
+from typing import TYPE_CHECKING, Any, cast
 
-from collannot_torch.errors import CollannotError
-from collannot_torch.io.progress import track
+from collannot_torch.audio.files import Stretch
+from collannot_torch.features.facts import fold_beats, fold_bpm, song_beats
+from collannot_torch.features.summary import summarise
+from collannot_torch.io.progress import Progress, track
 from collannot_torch.labels.annotation import Annotation
-from collannot_torch.library.container import read_credits
-from collannot_torch.library.files import Stamp, digest
-from collannot_torch.library.index import Index
+from collannot_torch.labels.vocabulary import Vocabulary
+from collannot_torch.library.index import Entry, Index
 from collannot_torch.library.model_file import ModelFile
-from collannot_torch.library.scan import Found, Scan
+from collannot_torch.library.scan import CHANGED, Found, Scan
+
+if TYPE_CHECKING:
+    from collannot_torch.extraction import Extracted
+    from collannot_torch.models.inputs import Given
 
 Tally = Counter[str]
-"""How many files were `tagged`, `unchanged`, `moved`, `failed` or `gone`."""
+"""How many songs were `tagged`, `unchanged`, `moved`, `failed` or `gone`."""
+
+SONGS_AT_ONCE = 1024
+
+SECONDS_PER_BATCH = 0.5
+"""While files are being analysed, finished songs wait about this long for others to go through the model with."""
 
 
-def counted(fresh: Iterable[Annotation], tally: Tally, total: int | None = None) -> Iterator[Annotation]:
-    for annotation in track(fresh, "Tagging", total):
+@dataclass(slots=True)
+class _Song:
+    """One song on its way through a run."""
+
+    found: Found
+    entry: Entry
+    listens: bool = False
+    is_new: bool = False
+    """The model has not tagged it, or the run does not use stored results."""
+    heard: "Extracted | None" = None
+    error: str | None = None
+
+
+class IndexedRun:
+    """Annotations in input order. Each is stored before it is handed on, so a killed run loses none.
+
+    With `given`, the labels that are known by resolved path, or with `beats`, results are neither read nor stored.
+    With `summaries`, a song that has a result is still listened to if the index lacks its summary.
+    """
+
+    def __init__(
+        self,
+        index: Index,
+        model_file: ModelFile,
+        inputs: Sequence[str],
+        tally: Tally,
+        *,
+        given: "Mapping[str, Given] | None" = None,
+        beats: bool = False,
+        cluster: str | None = None,
+        summaries: bool = False,
+    ) -> None:
+        self._index, self._model_file, self._tally = index, model_file, tally
+        self._given, self._beats, self._cluster, self._summaries = given, beats, cluster, summaries
+        self._stores = given is None and not beats
+        self._model = index.add_model(
+            model_file.identity, model_file.path, model_file.vocabulary, model_file.modified_ns
+        )
+        self.scan = Scan(index, inputs)
+
+    def __iter__(self) -> Generator[Annotation, None, None]:
+        with closing(self._planned()) as planned, Progress("Tagging", len(self.scan.files)) as progress:
+            songs, ahead = tee(planned)
+            with closing(self._listen(song.found.stretch(song.entry) for song in ahead if song.listens)) as heard:
+                for batch in self._batches(songs, heard):
+                    yield from self._finish(batch)
+                    progress.advance(sum(song.found.entries[:1] in ([], [song.entry]) for song in batch))
+        self._tally["gone"] += self.scan.gone
+
+    def _planned(self) -> Generator[_Song, None, None]:
+        awaited: set[int] = set()  # A copy of one of these needs no listening of its own.
+        with closing(iter(self.scan)) as files:
+            for found in files:
+                if found.error:
+                    yield _Song(found, Entry(0), error=found.error)
+                for entry in found.entries:
+                    song = _Song(found, entry, is_new=not self._has_result(entry.song))
+                    song.listens = entry.song not in awaited and self._needs_audio(song)
+                    if song.listens and self._stores:
+                        awaited.add(entry.song)
+                    yield song
+
+    def _has_result(self, song: int) -> bool:
+        return self._stores and self._index.has_result(self._model, song)
+
+    def _needs_audio(self, song: _Song) -> bool:
+        if song.is_new and (self._beats or not self._model_file.summaries_suffice):
+            return True
+        if self._summaries:
+            return not self._index.has_summary(self._model_file.with_fingerprint(), song.entry.song)
+        return song.is_new and not self._index.has_summary(self._model_file.settings, song.entry.song)
+
+    def _listen(self, stretches: Iterable[Stretch]) -> "Generator[Extracted, None, None]":
+        """As a generator it loads the model, and torch, only if there is something to listen to."""
+        settings = self._model_file.with_fingerprint()
+        settings = replace(settings, listen_seconds=None) if self._beats else settings
+        yield from self._model_file.listen(stretches, settings, self._cluster)
+
+    def _batches(self, songs: Iterable[_Song], heard: "Iterator[Extracted]") -> Iterator[list[_Song]]:
+        batch: list[_Song] = []
+        due = 0.0
+        for song in songs:
+            song.heard = next(heard) if song.listens else None
+            batch.append(song)
+            if len(batch) == SONGS_AT_ONCE or time.monotonic() > due:
+                yield batch
+                batch, due = [], time.monotonic() + SECONDS_PER_BATCH
+        yield batch
+
+    def _finish(self, batch: list[_Song]) -> Iterator[Annotation]:
+        features = {}
+        for row, song in enumerate(batch):
+            if streams := self._features(song, beside=(batch[other].entry.song for other in features)):
+                features[row] = streams
+        rows = [row for row in features if batch[row].is_new]
+        given = [self._given.get(os.path.realpath(batch[row].found.path), {}) for row in rows] if self._given else None
+        fresh = self._model_file.annotate([features[row] for row in rows], given) if rows else []
+        for row, annotation in zip(rows, fresh, strict=True):
+            song = batch[row]
+            annotation["duration"] = song.heard.duration if song.heard else self._index.duration(song.entry.song)
+            if self._beats and song.heard:
+                annotation["beats"] = song_beats(song.heard.song, annotation.get("bpm", 0))
+        said = dict(zip(rows, fresh, strict=True))
+        if self._stores and said:
+            self._index.add_results(self._model, {batch[row].entry.song: said[row] for row in said})
+        for row, song in enumerate(batch):
+            song.heard = None
+            if song.error:
+                self._tally["failed"] += 1
+                yield placed(Annotation(error=song.error), song.found.path, song.entry)
+            else:
+                self._tally["tagged" if song.is_new else "moved" if song.found.moved else "unchanged"] += 1
+                annotation = self._index.annotation(self._model, song.entry.song) if self._stores else said[row]
+                yield placed(annotation, song.found.path, song.entry)
+
+    def _features(self, song: _Song, beside: Iterable[int]) -> dict[str, Any] | None:
+        """What the model reads of a song, if that is needed and can be had. A new summary is stored."""
+        if not song.heard:
+            if not song.is_new or self._has_result(song.entry.song):
+                return None
+            if self._model_file.summaries_suffice:
+                [summary] = self._index.summaries(self._model_file.settings, [song.entry.song])
+                if summary:
+                    return summary
+            elif song.entry.song in beside:
+                return None
+            [song.heard] = self._listen([song.found.stretch(song.entry)])  # The copy that it waited for has failed.
+        heard = song.heard
+        song.error = heard.error or (None if self.scan.still_holds(song.found, song.entry) else CHANGED)
+        if song.error:
+            return None
+        summary = summarise(heard.song)
+        self._index.add_summary(
+            song.entry.song, self._model_file.with_fingerprint(), summary, heard.duration, heard.partial
+        )
+        return summary if self._model_file.summaries_suffice else heard.song
+
+
+def placed(annotation: Annotation, path: str, entry: Entry) -> Annotation:
+    """The annotation, headed by its file and, for a track of a cue sheet, its number and seconds."""
+    if entry.start is None:
+        return Annotation(path=path) | annotation
+    end = entry.end or entry.start + annotation.get("duration", 0)
+    return cast(Annotation, {"path": path, "track": entry.track, "start": entry.start, "end": end, **annotation})
+
+
+def counted(fresh: Iterable[Annotation], tally: Tally) -> Iterator[Annotation]:
+    for annotation in track(fresh, "Tagging"):
         tally["failed" if "error" in annotation else "tagged"] += 1
         yield annotation
 
 
-class IndexedRun:
-    """Annotations in input order. Each is stored before it is handed on, so a killed run loses none."""
-
-    def __init__(
-        self, index: Index, model_file: ModelFile, inputs: Sequence[str], cluster: str | None, tally: Tally
-    ) -> None:
-        scan = Scan(index, inputs)
-        tally["gone"] += scan.gone
-        self._index, self._tally, self._files = index, tally, scan.files
-        self._model = index.add_model(model_file.identity, model_file.path, model_file.vocabulary)
-        for found in scan.files:
-            if found.song and not index.has_current_result(self._model, found.song):
-                found.song = None
-        new = [found.path for found in scan.files if found.song is None]
-        self._fresh = counted(model_file.tagger.stream(new, cluster=cluster), tally, len(new)) if new else iter(())
-
-    def __iter__(self) -> Iterator[Annotation]:
-        for found in self._files:
-            if found.song:
-                self._tally["moved" if found.moved else "unchanged"] += 1
-                yield self._index.annotation(self._model, found.song, found.path)
-            else:
-                yield self._keep(found, self._next_fresh(found))
-        # Running off the end closes the progress bar and the workers.
-        yield from self._fresh
-
-    def _next_fresh(self, found: Found) -> Annotation:
-        """A folder that the scan could not list may open later. Its songs must not pass for the files after it."""
-        annotation = next(self._fresh, None)
-        if annotation is None or annotation["path"] != found.path:
-            raise CollannotError(f"{found.path} changed during the run; run the command again to carry on")
+def within_bpm_range(annotation: Annotation, bpm_range: tuple[float, float], vocabulary: Vocabulary) -> Annotation:
+    """The annotation with its tempo doubled or halved into the range, and the beats and words that go with that."""
+    if (folded := fold_bpm(bpm := annotation.get("bpm", 0), bpm_range)) == bpm:
         return annotation
-
-    def _keep(self, found: Found, annotation: Annotation) -> Annotation:
-        if not found.stamp:
-            return annotation
-        if "error" in annotation or not (content := _digest_if_unchanged(found.stamp)):
-            if not self._index.song_at(found.stamp):  # Searches would list it as the song that it used to hold.
-                self._index.forget_file(found.stamp.path)
-            return annotation
-        song = self._index.add_result(self._model, found.stamp, content, read_credits(found.stamp.path), annotation)
-        return self._index.annotation(self._model, song, found.path)
-
-
-def _digest_if_unchanged(stamp: Stamp) -> bytes | None:
-    """None for a file that changed while it was analysed, such as a download: its result must not be kept."""
-    with suppress(OSError):
-        content = digest(stamp.path)
-        if stamp.is_current():
-            return content
-    return None
+    result = annotation | {"bpm": folded}
+    if "beats" in annotation:
+        result["beats"] = fold_beats(annotation["beats"], bpm, bpm_range)
+    for category in vocabulary.categories:
+        if category.follows == "bpm":
+            words, scores = vocabulary.following(folded, None)[category.name], annotation["scores"][category.name]
+            sure = {label: sum(scores.values()) * (label in words) for label in scores}
+            result["labels"] = result["labels"] | {category.name: words}
+            result["scores"] = result["scores"] | {category.name: sure}
+    return result

@@ -172,3 +172,9 @@ def test_a_stretch_is_that_part_of_the_whole_and_what_precedes_it_is_not_decoded
     assert sum(seen) < 5 * 48_000
     with pytest.raises(AudioError, match=r"ends at 12\.\d s, before the stretch"):
         read_waveform(Stretch(path, 20))
+
+
+def test_for_playing_the_channels_stay_apart(tmp_path):
+    channels = np.stack([tune(3), tune(3, seed=1)])
+    blocks = decoding.decode(Stretch(write(tmp_path / "a.wav", channels), 1, 2), stereo=True)
+    assert np.array_equal(np.concatenate(list(blocks)), channels.T[16_000:32_000])

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -11,11 +12,10 @@ from types import SimpleNamespace
 import pytest
 from mutagen.flac import FLAC
 
-from collannot_torch import Tagger
 from collannot_torch.cli import main
 from collannot_torch.cli.formats import Format, render
 from collannot_torch.cli.output import emit
-from tests.library.material import VOCABULARY, annotation_of, make_song, use_fake_model
+from tests.library.material import VOCABULARY, FakeModel, annotation_of, make_song, use_fake_model
 
 
 @pytest.fixture
@@ -58,7 +58,7 @@ def test_csv_holds_exact_scores_and_no_formulas(run):
     scores = json.loads(run("tag", "=1+1.flac", "--format", "jsonl")[1])["scores"]
     assert run("tag", "=1+1.flac", "--beats", "-o", "out.csv")[:2] == (0, "")
     [row] = csv.DictReader(io.StringIO(Path("out.csv").read_text("utf-8")))
-    assert (row["path"], row["beats"], float(row["genre.Jazz"])) == ("'=1+1.flac", "0.1;0.6", scores["genre"]["Jazz"])
+    assert (row["path"], row["beats"], float(row["genre.Jazz"])) == ("'=1+1.flac", "0.125;0.5", scores["genre"]["Jazz"])
 
 
 @pytest.mark.parametrize("target", ["music/a.flac", "music/b.flac", "given.csv", "index.sqlite"])
@@ -71,6 +71,58 @@ def test_results_never_replace_an_input_a_song_or_the_index(run, target):
 
 
 @pytest.mark.parametrize(
+    ("name", "text"),
+    [("labels.csv", "path,genre\na.flac,Salsa\n"), ("mine.m3u", "#EXTM3U\na.flac\n"), ("log.jsonl", '{"path": "a"}\n')],
+)
+def test_results_replace_only_what_a_command_wrote_and_nobody_edited(run, name, text):
+    Path(name).write_text(text)
+    assert run("tag", "music", "-o", name)[0] == 2
+    assert Path(name).read_text() == text
+    Path(name).write_text("")
+    assert run("tag", "music/a.flac", "-o", name)[0] == run("tag", "music", "-o", name)[0] == 0
+    Path(name).write_text(Path(name).read_text().replace("b.flac", "mine.flac"))
+    assert run("tag", "music", "-o", name)[0] == (0 if name == "log.jsonl" else 2)
+
+
+def test_a_run_that_fails_midway_leaves_the_earlier_output_whole(tmp_path):
+    def records():
+        yield "new"
+        raise OSError(28, "No space left on device")
+
+    (tmp_path / "out").mkdir()
+    emit(["old"], output := tmp_path / "out" / "results.txt")
+    output.chmod(0o600)
+    with pytest.raises(OSError, match="No space"):
+        emit(records(), output)
+    assert [path.read_text() for path in output.parent.iterdir()] == ["old\n"]
+    emit(["new"], output)
+    assert (output.read_text(), output.stat().st_mode & 0o777) == ("new\n", 0o600)
+
+
+def test_what_a_library_prints_is_not_among_the_results(capsys):
+    emit((print("A worker died") or "result" for _ in range(1)), None)
+    assert tuple(capsys.readouterr()) == ("result\n", "A worker died\n")
+
+
+def test_writing_goes_on_when_the_reader_of_the_pipe_has_left(run, monkeypatch):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "w") as pipe, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", pipe)
+        status, _, messages = run("tag", "music", "--write", "--fields", "bpm", "--bpm-range", "90..180")
+    assert (status, messages.splitlines()[-1]) == (0, "2 written, 0 left alone, 0 failed.")
+    assert (FLAC("music/b.flac")["bpm"], FLAC("music/b.flac").get("initialkey")) == (["133"], None)
+
+
+def test_csv_has_columns_for_tracks_only_if_there_are_any(run):
+    assert run("tag", "music", "--format", "csv")[1].startswith("path,duration,")
+    tracks = "TRACK 01 AUDIO\nINDEX 01 00:00:00\nTRACK 02 AUDIO\nINDEX 01 00:00:30\n"
+    Path("music/b.cue").write_text(f'FILE "b.flac" WAVE\n{tracks}')
+    rows = csv.DictReader(io.StringIO(run("tag", "music", "--format", "csv")[1]))
+    assert [(row["track"], row["start"]) for row in rows] == [("", ""), ("1", "0.0"), ("2", "0.4")]
+
+
+@pytest.mark.parametrize(
     "arguments",
     [
         ["--write"],
@@ -78,6 +130,10 @@ def test_results_never_replace_an_input_a_song_or_the_index(run, target):
         ["music", "--write", "--undo"],
         ["x.npz", "--write"],
         ["nowhere"],
+        ["music", "--fields", "bpm"],
+        ["music", "--write", "--fields", "colour"],
+        ["music", "--bpm-range", "180..90"],
+        ["music", "--bpm-range", "fast"],
         ["music", "--index", "new", "-o", "new"],
     ],
 )
@@ -137,7 +193,7 @@ def test_a_timeline_heads_each_section_with_its_times(run, monkeypatch):
     def timeline(path, seconds):
         return [annotation_of(path) | {"start": start, "end": start + seconds} for start in (0, seconds)]
 
-    monkeypatch.setattr(Tagger, "load", lambda name: SimpleNamespace(vocabulary=VOCABULARY, timeline=timeline))
+    monkeypatch.setattr(FakeModel, "tagger", SimpleNamespace(vocabulary=VOCABULARY, timeline=timeline), raising=False)
     assert "\n0:45 to 1:30  (120 BPM, F# minor)\n" in run("timeline", "music/a.flac", "--seconds", "45")[1]
 
 

@@ -1,15 +1,21 @@
 """Small audio files, and a model that costs nothing to run."""
 
 import hashlib
+import os
 from pathlib import Path
 
 import av
 import numpy as np
+import torch
 
-from collannot_torch.audio.files import find_audio
+from collannot_torch.audio.files import Stamp, Stretch, find_audio
 from collannot_torch.audio.recording import read_waveform
 from collannot_torch.errors import AudioError
+from collannot_torch.extraction import Extracted, Section
+from collannot_torch.features.settings import FeatureSettings
 from collannot_torch.labels.vocabulary import Category, Vocabulary
+from collannot_torch.library.index import Entry
+from collannot_torch.library.model_file import ModelFile
 
 CODECS = {
     ".mp3": "libmp3lame",
@@ -53,30 +59,61 @@ def annotation_of(path, bpm=119.6, key="F# minor", **scores):
 
 
 class FakeModel:
-    """Stands for both a `ModelFile` and its tagger. Its scores are random, seeded by its name and the audio."""
+    """Stands for a `ModelFile`. Its features hash the audio, and with its name they seed its random scores."""
 
     vocabulary = VOCABULARY
+    settings = FeatureSettings(("texture",), 30)
+    summaries_suffice = True
+    modified_ns = None
+    with_fingerprint = ModelFile.with_fingerprint
 
     def __init__(self, name, analysed: list[str]):
-        self.identity, self.path, self.tagger, self._analysed = Path(name).name, Path(name), self, analysed
+        self.identity, self.path, self._analysed = Path(name).name, Path(name), analysed
 
-    def stream(self, inputs, given=None, beats=False, cluster=None):
-        for path in find_audio(inputs):
-            self._analysed.append(Path(path).name)
+    def listen(self, stretches, settings, cluster=None):
+        for stretch in stretches:
+            self._analysed.append(Path(stretch.path).name)
             try:
-                yield self._annotate(path, read_waveform(path)) | ({"beats": [0.1, 0.6]} if beats else {})
+                waveform = read_waveform(stretch)
             except AudioError as error:
-                yield {"path": path, "error": str(error)}
+                yield Extracted(stretch.path, error=str(error))
+                continue
+            levels = torch.tensor([list(hashlib.sha256(waveform.tobytes()).digest())]).float()
+            song = {
+                "texture_levels": levels,
+                "bpm": torch.tensor([[100 / 3]]),
+                "beat_times": torch.tensor([[0.125], [0.5]]),
+            }
+            duration = len(waveform) / 16_000
+            yield Extracted(stretch.path, duration, [Section(0, duration, song | {"fingerprint": levels // 2})])
 
-    def _annotate(self, path, waveform):
-        random = np.random.default_rng(list(hashlib.sha256(self.identity.encode() + waveform.tobytes()).digest()))
-        scores = {c.name: {label: random.random() for label in c.labels} for c in VOCABULARY.categories}
+    def annotate(self, songs, given=None):
+        return [self._annotate(song) for song in songs]
+
+    def stream(self, inputs):
+        """What tagging without an index would give."""
+        for file in self.listen(map(Stretch, find_audio(inputs)), self.settings):
+            said = {"error": file.error} if file.error else {"duration": file.duration} | self._annotate(file.song)
+            yield {"path": file.path} | said
+
+    def _annotate(self, song):
+        random = np.random.default_rng([*self.identity.encode(), *map(int, song["texture_levels"][0])])
+        scores = {c.name: {label: random.random(dtype="f4") for label in c.labels} for c in self.vocabulary.categories}
         labels = {category: [max(values, key=values.get)] for category, values in scores.items()}
-        return {"path": path, "labels": labels, "scores": scores, "duration": 0.6, "bpm": 100 / 3, "key": "A minor"}
+        return {"bpm": 100 / 3, "key": "A minor", "labels": labels, "scores": scores}
 
 
 def use_fake_model(monkeypatch) -> list[str]:
     """Returns a list that grows by the name of each file that is analysed."""
     analysed: list[str] = []
-    monkeypatch.setattr("collannot_torch.library.library.ModelFile", lambda name: FakeModel(name, analysed))
+    monkeypatch.setattr("collannot_torch.library.library.ModelFile", lambda name, *_: FakeModel(name, analysed))
     return analysed
+
+
+def put_song(index, model, path: Path, annotation, tags=None) -> int:
+    """Index any file as a song of its own that the model has tagged, and return the song's id."""
+    with index.database.transaction():
+        song = index.song_with(hashlib.md5(os.fsencode(path)).digest())
+        index.put_file(Stamp.of(path), 0, {Entry(song): tags or {}})
+        index.add_results(model, {song: annotation})
+    return song

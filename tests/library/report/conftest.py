@@ -3,8 +3,7 @@ import shutil
 import numpy as np
 import pytest
 
-from collannot_torch.library.files import Stamp
-from tests.library.material import VOCABULARY
+from tests.library.material import VOCABULARY, put_song
 
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
@@ -54,11 +53,11 @@ def add(library, tmp_path):
         path = tmp_path / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
-        scores = {c.name: {label: random.random() for label in c.labels} for c in vocabulary.categories}
+        scores = {c.name: {label: random.random(dtype="f4") for label in c.labels} for c in vocabulary.categories}
         labels = {category: [label for label in own if own[label] > 0.5] for category, own in scores.items()}
         song = {"path": str(path), "labels": labels, "scores": scores, "duration": 60.0, **facts}
         model = library.index.add_model("model", tmp_path / "model", vocabulary)
-        library.index.add_result(model, Stamp.of(path), random.bytes(32), credits or {}, song)
+        put_song(library.index, model, path, song, credits)
         return song
 
     return add
