@@ -21,17 +21,13 @@ from collannot_torch.audio.files import find_audio
 from collannot_torch.audio.recording import Excerpt, Recording
 from collannot_torch.config import load_config
 from collannot_torch.extraction.analyser import Request, analyse, build_extractor
+from collannot_torch.extraction.devices import DEVICE_VARIABLE
 from collannot_torch.extraction.storage import SIZE_VARIABLE
 from collannot_torch.features.settings import FeatureSet, FeatureSettings
 from collannot_torch.inference import Decoder, Potentials
 from collannot_torch.io.files import PACKAGE, cache_folder
 from collannot_torch.labels import LabelTable, load_vocabulary
-from collannot_torch.models.header import Header
-from collannot_torch.models.methods import empty_model
-from collannot_torch.training import Corpus
-from collannot_torch.training.job import Job
-from collannot_torch.training.pipeline import METHODS
-from collannot_torch.training.run import Run
+from collannot_torch.training import Corpus, fit
 
 CPU = torch.device("cpu")
 FEATURE_SETS: tuple[FeatureSet, ...] = ("duan", "sordo", "texture", "musicnn")
@@ -64,13 +60,10 @@ def generated_corpus(songs: int) -> Corpus:
     return Corpus(table, [{"features": centre + torch.randn(60, 32)} for centre in centres])
 
 
-@torch.no_grad()
 def trained(name: str, corpus: Corpus, device: torch.device) -> Tensor:
     """The training songs' held-out probabilities."""
-    torch.manual_seed(0)
-    job = Job(corpus, load_config(name, ["crf.steps=30", "pair_threshold=0.3"]), Run(device=device))
-    model = empty_model(Header(job.config, job.vocabulary, job.layout, reads_audio=False)).to(device)
-    return METHODS[job.config.model](model, job).probabilities.cpu()
+    os.environ[DEVICE_VARIABLE] = str(device)
+    return fit(corpus, load_config(name, ["crf.steps=30", "pair_threshold=0.3"])).held_out.scores
 
 
 def tagged(name: str, files: list[str], device: torch.device) -> Tensor:

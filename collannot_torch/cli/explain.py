@@ -1,6 +1,5 @@
 """`collannot explain`"""
 
-import math
 import os
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
@@ -12,16 +11,14 @@ import typer
 from collannot_torch.audio.files import is_features
 from collannot_torch.cli.console import say
 from collannot_torch.cli.formats import json_lines, one_line
-from collannot_torch.cli.options import FORMAT_HELP, ModelOption, OutputOption
+from collannot_torch.cli.options import FORMAT_HELP, DeviceOption, ModelOption, OutputOption, TrustOption
 from collannot_torch.cli.output import check_output, emit, format_for
 from collannot_torch.errors import AudioError, CollannotError
 from collannot_torch.labels.vocabulary import Vocabulary, folded
 
 if TYPE_CHECKING:
-    from collannot_torch.models.explanation import Reason
+    from collannot_torch.inference.decision import Reason
 
-MOST_PUSHES = 4
-NOTICEABLE = 0.005
 BAR = 12
 """Characters for the longest push."""
 
@@ -41,6 +38,8 @@ def explain(
     features: Annotated[Path | None, typer.Option(metavar="FILE.npz", help="Use these in place of audio.")] = None,
     format: Annotated[Format | None, typer.Option(help=FORMAT_HELP)] = None,
     output: OutputOption = None,
+    device: DeviceOption = None,
+    trust_remote_code: TrustOption = False,
 ) -> None:
     """Show why a song got its labels: what the audio said, and which other labels pushed for or against."""
     if features is None and not Path(song).is_file():
@@ -53,13 +52,15 @@ def explain(
     from collannot_torch.extraction import FeatureFile
     from collannot_torch.labels import read_given
 
-    tagger = Tagger.load(model)
+    tagger = Tagger.load(model, trust_remote_code=trust_remote_code)
     asked = [place for label in labels or () for place in _places(label, tagger.vocabulary)]
     table = read_given(given, tagger.vocabulary, say) if given else {}
     known = table.get(song) or table.get(os.path.realpath(song)) or {}
     if given and not known:
         say(f"{given} gives no labels for {song}")
     songs = None if features is None else FeatureFile(features)
+    if songs is not None:
+        tagger.check_features(songs)
     if songs is not None and song not in songs and os.path.realpath(song) in songs:
         song = os.path.realpath(song)
     if songs is not None and song not in songs:
@@ -75,13 +76,13 @@ def explain(
     else:
         shown = [reasons[place] for place in asked] or [reason for reason in reasons if reason["chosen"]]
         closed = {f"{category}.{label}" for category, label in tagger.vocabulary.labels if category in known}
-        emit(_paragraphs(shown, closed, {reason["label"]: _as_cause(reason) for reason in reasons}), output)
+        emit(_paragraphs(shown, closed, reasons), output)
         say("The numbers are log-odds, and add up to the label's." if shown else "No label was chosen; try --label.")
 
 
 def _places(name: str, vocabulary: Vocabulary) -> list[int]:
     """Of `category.label`, of a label in every category that has it, or of a category's labels."""
-    from collannot_torch.labels.problems import suggestion
+    from collannot_torch.labels.spelling import suggestion
 
     spellings = (map(folded, (f"{category}.{label}", label, category)) for category, label in vocabulary.labels)
     places = [place for place, own in enumerate(spellings) if folded(name) in own]
@@ -91,8 +92,10 @@ def _places(name: str, vocabulary: Vocabulary) -> list[int]:
     return places
 
 
-def _paragraphs(reasons: Sequence["Reason"], given: set[str], causes: dict[str, str]) -> Iterator[str]:
-    parts = [[] if reason["label"] in given else _parts(reason, causes) for reason in reasons]
+def _paragraphs(reasons: Sequence["Reason"], given: set[str], others: Sequence["Reason"]) -> Iterator[str]:
+    from collannot_torch.inference.decision import pushes
+
+    parts = [[] if reason["label"] in given else pushes(reason, others) for reason in reasons]
     width = max((len(name) for own in parts for name, _ in own), default=0)
     longest = max([1.0, *(abs(push) for own in parts for _, push in own)])
     for reason, own in zip(reasons, parts, strict=True):
@@ -101,17 +104,3 @@ def _paragraphs(reasons: Sequence["Reason"], given: set[str], causes: dict[str, 
         for name, push in own:
             lines.append(f"  {name:{width}}  {push:+6.2f}  {'+-'[push < 0] * round(BAR * abs(push) / longest)}")
         yield "".join(f"{one_line(line).rstrip()}\n" for line in lines)
-
-
-def _as_cause(reason: "Reason") -> str:
-    """A label that is less likely than usual pushes by its absence."""
-    is_absent = reason["probability"] < 1 / (1 + math.exp(-reason["usual"]))
-    return f"not {reason['label']}" if is_absent else reason["label"]
-
-
-def _parts(reason: "Reason", causes: dict[str, str]) -> list[tuple[str, float]]:
-    pushes = list(reason["others"].items())
-    named = [(causes[name], push) for name, push in pushes[:MOST_PUSHES] if abs(push) >= NOTICEABLE]
-    rest = [("all other labels", sum(push for _, push in pushes[len(named) :])), ("its category", reason["counts"])]
-    noticeable = (part for part in rest if abs(part[1]) >= NOTICEABLE)
-    return [("how common it is", reason["usual"]), ("the audio", reason["audio"]), *named, *noticeable]

@@ -1,13 +1,23 @@
 """`collannot train`"""
 
+import math
 import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from collannot_torch.cli.console import say
+from collannot_torch.cli.options import DeviceOption, TrustOption
 from collannot_torch.errors import CollannotError
+
+if TYPE_CHECKING:
+    from collannot_torch.labels.measures import Measures
+
+ENOUGH_SONGS = 10
+SHOWN_RARE = 20
 
 
 def train(
@@ -17,28 +27,57 @@ def train(
     features: Annotated[Path | None, typer.Option(metavar="FILE.npz", help="Use these in place of audio.")] = None,
     vocabulary: Annotated[str | None, typer.Option(metavar="NAME|FILE", help="Categories, labels and counts.")] = None,
     overrides: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting.")] = None,
+    start: Annotated[str | None, typer.Option(metavar="FILE|NAME", help="A model to fine-tune or to extend.")] = None,
     runs: Annotated[Path, typer.Option(metavar="FOLDER", help="For TensorBoard logs and checkpoints.")] = Path("runs"),
+    device: DeviceOption = None,
+    trust_remote_code: TrustOption = False,
 ) -> None:
     """Train a model on your own labels. The same command resumes an interrupted run."""
     from collannot_torch.config import load_config
     from collannot_torch.labels import load_vocabulary, read_labels
+    from collannot_torch.models.header import locate_model, read_header
 
     settings = load_config(config, overrides or ())
-    table = read_labels(labels, load_vocabulary(vocabulary) if vocabulary else None, check_files=features is None)
+    start = start or settings.start
+    listening = read_header(locate_model(start)).config.features if start else settings.features
+    settings = replace(settings, start=start, features=listening.trusting(trust_remote_code))
+    declared = load_vocabulary(vocabulary) if vocabulary else None
+    table = read_labels(labels, declared, check_files=features is None)
+    for line in table.describe():
+        say(line)
     _check_output(output)
 
     from collannot_torch import training
+    from collannot_torch.training.run import check_trainer_options
 
-    taught = len(table) if table.splits is None else (table.splits == "train").sum()
-    say(f"Training {settings.name} on {taught:,} songs and {len(table.vocabulary):,} labels")
+    check_trainer_options(settings.trainer)
+    taught = table if table.splits is None else table.subset(table.splits == "train")
+    counts = {"labels": len(table.vocabulary), "values": len(table.vocabulary.values)}
+    targets = " and ".join(f"{count:,} {kind}" for kind, count in counts.items() if count)
+    say(f"Training {start or settings.name} on {len(taught):,} songs and {targets}")
     corpus = training.load_songs(table, settings.features, features)
     for path, error in corpus.failures:
         say(f"{path}: {error}", style="red")
-    tagger = training.train(corpus, settings, run_folder=runs / output.stem)
+    trained = training.fit(corpus, settings, run_folder=runs / output.stem)
     if training.join_launch().rank == 0:
-        tagger.save(output)
+        trained.tagger.save(output)
+        for line in _accuracy(trained.measures):
+            say(line)
+        if rare := [f"{name} ({songs})" for name, songs in taught.rare_labels(ENOUGH_SONGS).items()]:
+            more = f" and {len(rare) - SHOWN_RARE:,} more" * (len(rare) > SHOWN_RARE)
+            say(f"These labels need more songs, at least {ENOUGH_SONGS} each: {', '.join(rare[:SHOWN_RARE])}{more}")
         say(f"Wrote {output}. To see how it went: tensorboard --logdir {runs}")
     raise typer.Exit(1 if corpus.failures else 0)
+
+
+def _accuracy(measures: dict[str, "Measures"]) -> Iterator[str]:
+    own = measures.get("valid") or measures["cross-fitted"]
+    yield "On the validation songs:" if "valid" in measures else "On each training song, with its artist left out:"
+    rows = {}
+    for name, category in own.by_category.items():
+        if aucs := [label.auc for label in own.by_label[name].values() if math.isfinite(label.auc)]:
+            rows[name] = f"F {category.f:.0f}, AUC {sum(aucs) / len(aucs):.0f}"
+    yield from (f"  {name:{max(map(len, rows))}}  {row}" for name, row in rows.items())
 
 
 def _check_output(output: Path) -> None:

@@ -36,7 +36,7 @@ class Answers:
         rows = rows[asked]
         places = places_in(tagger.vocabulary, self.table.vocabulary)
         evidence = [self._revealed(row, given, tagger.vocabulary, places) for row in rows] if given else None
-        scores, chosen = tagger.predict(corpus.subset(asked).songs, evidence)
+        scores, chosen, _ = tagger.predict(corpus.subset(asked).songs, evidence)
         self.scores[rows] = np.where(places >= 0, scores.numpy()[:, places], 0)
         self.chosen[rows] = (places >= 0) & chosen.numpy()[:, places]
 

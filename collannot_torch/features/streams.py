@@ -1,8 +1,9 @@
 """How features travel: each song is a few named streams, and each stream a sequence of vectors."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
@@ -43,11 +44,6 @@ Streams = dict[str, Steps]
 """A batch of songs' streams."""
 
 
-def best_device() -> torch.device:
-    """This process's GPU if there is one."""
-    return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
-
-
 def collate(songs: Sequence[Song], device: torch.device | None = None) -> Streams:
     """Pad songs into a float32 batch."""
     return {
@@ -57,6 +53,22 @@ def collate(songs: Sequence[Song], device: torch.device | None = None) -> Stream
         )
         for name in songs[0]
     }
+
+
+class Stacked(Sequence[Song]):
+    """Songs of one step, held as one `(songs, dims)` tensor for each stream. A batch of them costs one indexing."""
+
+    def __init__(self, streams: Mapping[str, Tensor | np.ndarray]) -> None:
+        self.streams = {name: torch.as_tensor(values) for name, values in streams.items()}
+
+    def __len__(self) -> int:
+        return len(next(iter(self.streams.values())))
+
+    def __getitem__(self, row: int) -> Song:  # type: ignore[override]
+        return {name: values[row][None] for name, values in self.streams.items()}
+
+    def batch(self, rows: Tensor | slice, device: torch.device | None = None) -> Streams:
+        return {name: Steps.single(values[rows].to(device, torch.float32)) for name, values in self.streams.items()}
 
 
 def separate(streams: Streams) -> list[Song]:

@@ -30,9 +30,7 @@ class ModelFile:
         self.modified_ns = _modified_ns(self.path)
         self.header = read_header(self.path)
         self.identity, self.vocabulary = self.header.identity, self.header.vocabulary
-        self.summaries_suffice = self.header.config.model == "kernel" and self.header.config.kernel.statistics == (
-            "mean",
-        )
+        self.summaries_suffice = self.header.summaries_suffice
         self._trust_remote_code = trust_remote_code
 
     @cached_property
@@ -40,14 +38,14 @@ class ModelFile:
         """The features that the model reads, which are refused unless this release computes them as it knew them."""
         if self.header.settings is None:
             raise CollannotError("this model was trained on given features, so it tags .npz files of those, not audio")
-        check_versions({}, self.header.settings, f"the model {self.path}")
+        check_versions(self.header.feature_versions, self.header.settings, f"the model {self.path}")
         return self.header.settings.trusting(self._trust_remote_code)
 
     @cached_property
     def tagger(self) -> "Tagger":
         from collannot_torch.tagger import Tagger
 
-        tagger = Tagger.load(self.path)
+        tagger = Tagger.load(self.path, trust_remote_code=self._trust_remote_code)
         if tagger.header.identity != self.identity:
             raise CollannotError(f"{self.path} was replaced while it was in use")
         return tagger
@@ -76,10 +74,7 @@ class ModelFile:
             for song in songs
         ]
         with single_core_threads(1, self.tagger.device) as thread:
-            from collannot_torch.tagger import _facts
-
-            subjects = [(_facts(song), song) for song in songs]
-            return thread.submit(self.tagger._annotate, subjects, given or [{}] * len(songs)).result()
+            return thread.submit(self.tagger.annotate, songs, given).result()
 
     def with_fingerprint(self) -> FeatureSettings:
         """What to extract for the index: `duplicates` needs a set that no model reads."""

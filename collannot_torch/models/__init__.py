@@ -1,1 +1,1 @@
-"""Streams of features to potentials, and the files that models are kept in."""
+"""Modules from streams of features to potentials, and the files that they are kept in."""

@@ -1,8 +1,7 @@
-"""A model's header and tensors in one safetensors file. Reading it runs no pickle."""
+"""Build a header's model, and keep it in one safetensors file. Reading that runs no pickle."""
 
 import hashlib
 import json
-from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -12,35 +11,51 @@ from torch import Tensor, nn
 
 from collannot_torch.errors import CollannotError
 from collannot_torch.io.files import replacing
-from collannot_torch.models.header import METADATA_KEY, Header
+from collannot_torch.models import format_1
+from collannot_torch.models.extension import Extension
+from collannot_torch.models.gmm import AnchorCRF, GaussianMixtures
+from collannot_torch.models.header import METADATA_KEY, Header, read_header
+from collannot_torch.models.kernel import KernelCRF
+from collannot_torch.models.knn import WeightedVote
+
+MODELS = {"gmm": GaussianMixtures, "crf": AnchorCRF, "knn": WeightedVote, "kernel": KernelCRF}
 
 
-def fingerprint(description: str, tensors: dict[str, Tensor]) -> str:
-    """A hash of a header's JSON, whatever identity it names, and of the tensors."""
-    digest = hashlib.sha256(json.dumps({**json.loads(description), "identity": ""}).encode())
+def build_model(header: Header, encoder: nn.Module | None = None) -> nn.Module:
+    """An untrained module from `Streams` to an `Output`, with every tensor in its final shape."""
+    if header.base is not None:
+        return Extension(header, build_model(header.base, encoder))
+    if header.config.model not in MODELS:
+        raise CollannotError("this model is a module of its author's own: hand one to `Tagger.load` as `model`")
+    if encoder is not None:
+        raise CollannotError(f"a `{header.config.model}` model takes no encoder")
+    return MODELS[header.config.model](header)
+
+
+def fingerprint(description: dict[str, object], tensors: dict[str, Tensor]) -> str:
+    """A hash of a stored header, whatever identity it names, and of the tensors."""
+    digest = hashlib.sha256(json.dumps({**description, "identity": ""}).encode())
     for name, tensor in sorted(tensors.items()):
         digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
         digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
     return digest.hexdigest()[:32]
 
 
-def write_checkpoint(path: Path, header: Header, module: nn.Module) -> None:
+def write_checkpoint(path: Path, header: Header, tensors: dict[str, Tensor]) -> None:
     """A file that is already there stays whole until the new one is."""
-    tensors = {name: tensor.cpu().contiguous().clone() for name, tensor in module.state_dict().items()}
-    header = replace(header, identity=fingerprint(header.to_json(), tensors))
+    tensors = {name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()}
+    description = header.to_dict()
+    description["identity"] = fingerprint(description, tensors)
     with replacing(path) as partial:
-        partial.write_bytes(save(tensors, {METADATA_KEY: header.to_json()}))
+        partial.write_bytes(save(tensors, {METADATA_KEY: json.dumps(description)}))
 
 
-def read_checkpoint(path: Path, header: Header, module: nn.Module) -> None:
-    """Fill a module that was built from the file's header. Its tensors take their shapes from the file."""
+def read_checkpoint(path: Path) -> tuple[Header, dict[str, Tensor]]:
+    """The header and the state of a `Tagger`, in today's form whatever the file's format."""
+    header = read_header(path)
     with safe_open(path, "pt") as file:
-        tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-        description = file.metadata()[METADATA_KEY]
+        tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        description = json.loads(file.metadata()[METADATA_KEY])
     if fingerprint(description, tensors) != header.identity:
         raise CollannotError(f"{path} is damaged: its contents do not match its checksum")
-    slots = module.state_dict(keep_vars=True)
-    if odd := sorted(slots.keys() ^ tensors.keys()):
-        raise CollannotError(f"{path} was written by a release with another model, which differs in {odd[0]}")
-    for name, slot in slots.items():
-        slot.data = tensors[name]
+    return format_1.upgrade(header, tensors) if description["format"] == 1 else (header, tensors)

@@ -10,12 +10,17 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from collannot_torch.features.streams import Steps
-from collannot_torch.models.ridge import squared_distances
 
 TEMPO_MULTIPLES = 4
 MULTIPLE_PENALTY = 2.0
 VARIANCE_FLOOR = 1e-4
 """Relative to a Gaussian's mean variance; it keeps the covariance of a steady tone invertible."""
+
+
+def squared_distances(queries: Tensor, references: Tensor) -> Tensor:
+    """`(queries, references)`."""
+    norms = queries.square().sum(1, keepdim=True) + references.square().sum(1)
+    return norms.addmm_(queries, references.T, alpha=-2).clamp_(min=0)
 
 
 def euclidean(queries: Tensor, references: Tensor) -> Tensor:

@@ -12,8 +12,8 @@ from torch.export import Dim
 from torch.overrides import TorchFunctionMode
 
 from collannot_torch.features.streams import Steps
+from collannot_torch.inference.decision import Decision
 from collannot_torch.io.files import replacing
-from collannot_torch.models.decision import Decision
 from collannot_torch.models.header import Header
 
 DESCRIPTION = "collannot.json"
@@ -27,8 +27,8 @@ class _Scores(nn.Module):
         self.model, self.decision = model, decision
 
     def forward(self, streams: dict[str, tuple[Tensor, Tensor]]) -> Tensor:
-        opinion = self.model({name: Steps(*pair) for name, pair in streams.items()})
-        return self.decision.probabilities(opinion.belief)
+        output = self.model({name: Steps(*pair) for name, pair in streams.items()})
+        return self.decision.probabilities(output.potentials)
 
 
 class _InOnePiece(TorchFunctionMode):

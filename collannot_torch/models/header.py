@@ -1,8 +1,9 @@
 """Find a model file and read what it says about itself. Importable without torch."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from safetensors import SafetensorError, safe_open
@@ -13,7 +14,7 @@ from collannot_torch.features.settings import FeatureSettings
 from collannot_torch.io.files import PACKAGE
 from collannot_torch.labels.vocabulary import Vocabulary
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 """Within one format, a stored setting that this release lacks is ignored, and one that the file lacks has its default.
 
 So a change needs a new format if that would make a release read another's file wrongly.
@@ -27,7 +28,7 @@ READY_MADE = PACKAGE / "ready_made"
 class StreamShape:
     dims: int
     steps: int
-    """Of the median training song."""
+    """The number of steps of the median training song."""
 
 
 Layout = dict[str, StreamShape]
@@ -36,7 +37,7 @@ Layout = dict[str, StreamShape]
 
 @dataclass(frozen=True)
 class Header:
-    """All of a model but its tensors."""
+    """All of a model but the values of its tensors."""
 
     config: Config
     vocabulary: Vocabulary
@@ -45,15 +46,46 @@ class Header:
     """False if the model was trained on features that this program cannot compute."""
     conflicts: tuple[tuple[int, int], ...] = ()
     """Places on the label axis that are never chosen together."""
+    sizes: dict[str, int] = field(default_factory=dict)
+    """What the data decided of the tensors' shapes, such as the number of `edges`, `landmarks` or `components`."""
+    feature_versions: dict[str, int] = field(default_factory=dict)
+    """The version of each feature set that the model was trained on. A set that is not named had version 1."""
+    base: "Header | None" = None
+    """The model that this one extends. Its categories and values come first in the vocabulary."""
     identity: str = ""
-    """A hash of the rest and of the tensors."""
+    """A hash of the file that this header was read from."""
 
     @property
     def settings(self) -> FeatureSettings | None:
         return self.config.features if self.reads_audio else None
 
-    def to_json(self) -> str:
-        return json.dumps({"format": FORMAT_VERSION, **asdict(self), "vocabulary": self.vocabulary.to_dict()})
+    @property
+    def summaries_suffice(self) -> bool:
+        """Whether the model reads only the mean of each stream, so that it can tag a song from its stored summary."""
+        kernel = self.config.kernel
+        reads_means = all(len(kernel.statistics_of(shape.steps, shape.dims)) == 1 for shape in self.layout.values())
+        own = self.config.model == "kernel" and reads_means and not kernel.clip_steps
+        return own and (self.base is None or self.base.summaries_suffice)
+
+    def to_dict(self) -> dict[str, Any]:
+        nested = {"vocabulary": self.vocabulary.to_dict(), "base": self.base and self.base.to_dict()}
+        return {"format": FORMAT_VERSION, **asdict(self), **nested}
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "Header":
+        config = msgspec.convert(stored["config"], Config)
+        if stored["format"] == 1:
+            config = replace(config, kernel=replace(config.kernel, clip_steps=True))
+        return cls(
+            config,
+            Vocabulary.from_dict(stored["vocabulary"]),
+            msgspec.convert(stored["layout"], Layout),
+            stored["reads_audio"],
+            tuple((first, second) for first, second in stored["conflicts"]),
+            *(msgspec.convert(stored.get(name, {}), dict[str, int]) for name in ("sizes", "feature_versions")),
+            cls.from_dict(stored["base"]) if stored.get("base") else None,
+            stored["identity"],
+        )
 
 
 def ready_made_models() -> dict[str, Path]:
@@ -83,13 +115,6 @@ def read_header(path: Path) -> Header:
             raise CollannotError(
                 f"{path} has format {stored['format']} and this release reads up to {FORMAT_VERSION}: upgrade collannot"
             )
-        return Header(
-            msgspec.convert(stored["config"], Config),
-            Vocabulary.from_dict(stored["vocabulary"]),
-            {name: StreamShape(**shape) for name, shape in stored["layout"].items()},
-            stored["reads_audio"],
-            tuple((first, second) for first, second in stored["conflicts"]),
-            stored["identity"],
-        )
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        return Header.from_dict(stored)
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise CollannotError(f"{path} is damaged: its description cannot be read ({error!r})") from error

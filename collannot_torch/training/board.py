@@ -1,5 +1,6 @@
 """What TensorBoard shows of a finished run: scores, label matrices, a map of the songs, and clips with their tags."""
 
+import math
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,18 +9,20 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, get_font
+from pytorch_lightning.loggers import TensorBoardLogger
 from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
 from collannot_torch.audio.recording import read_waveform
 from collannot_torch.features.settings import SAMPLE_RATE
+from collannot_torch.inference.decision import Prediction
 from collannot_torch.labels import LabelTable, normalised_mutual_information
-from collannot_torch.labels.measures import Predicted, measure
+from collannot_torch.labels.measures import Measures
 from collannot_torch.labels.vocabulary import Label
-from collannot_torch.models.decision import Prediction
 from collannot_torch.tagger import Tagger
 from collannot_torch.training.data import Corpus
-from collannot_torch.training.job import Fitted, Job
+from collannot_torch.training.datamodule import SongDataModule
+from collannot_torch.training.gradient import hyperparameters
 
 SHOWN_SONGS = 2000
 SHOWN_LABELS = 80
@@ -27,39 +30,43 @@ CLIPS = 4
 CLIP_SECONDS = 10
 
 
-def describe(writer: SummaryWriter, tagger: Tagger, job: Job, fitted: Fitted, valid: Corpus | None) -> None:
-    shown = torch.randperm(len(job.watched))[:SHOWN_SONGS].sort().values
-    corpus = job.corpus.subset(job.watched[shown].cpu().numpy())
-    probabilities = fitted.probabilities[shown]
-    chosen = tagger.decision.for_expected_f(probabilities)
-    _scores(writer, "train", corpus.table, Prediction(probabilities, chosen))
-    if valid is not None:
-        _scores(writer, "valid", valid.table, tagger.predict(valid.songs))
+@torch.no_grad()
+def describe(
+    logger: TensorBoardLogger,
+    tagger: Tagger,
+    data: SongDataModule,
+    measures: dict[str, Measures],
+    held_out: LabelTable,
+    prediction: Prediction,
+) -> None:
+    """`prediction` is of the songs of `held_out`."""
+    writer, final = logger.experiment, {}
+    for part, own in measures.items():
+        scores = {"F": own.f, "macro F": own.macro_f, "AUC": own.auc}
+        scores |= {f"F of {name}": category.f for name, category in own.by_category.items()}
+        scores = {name: value for name, value in scores.items() if math.isfinite(value)}
+        final |= {f"final {part}/{name}": value for name, value in scores.items()}
+        writer.add_text(f"scores/{part}", _verbatim(f"{name}: {value:.4g}" for name, value in scores.items()), 0)
+    logger.log_hyperparams(hyperparameters(tagger.header.config), final)
 
-    table = job.corpus.table
+    shown = torch.randperm(len(held_out))[:SHOWN_SONGS].sort().values
+    _projector(writer, held_out.subset(shown.numpy()), torch.cat([prediction.scores, prediction.values], 1)[shown])
+    if len(tagger.vocabulary):
+        _label_matrices(writer, tagger, data.train)
+        if held_out.is_audio:
+            _clips(writer, tagger, data.valid)
+
+
+def _label_matrices(writer: SummaryWriter, tagger: Tagger, corpus: Corpus) -> None:
+    table = corpus.table
     common = np.sort(np.argsort(-table.present.sum(0), kind="stable")[:SHOWN_LABELS])
     labels = [table.vocabulary.labels[label] for label in common]
     information = normalised_mutual_information(table.present[:, common], table.known[:, common])
     writer.add_figure("labels/NormMI", _matrix(information - np.diag(information.diagonal()), labels), 0, close=False)
-    coupling = tagger.model(next(job.batches())).belief.coupling
+    coupling = tagger.model(next(corpus.subset([0]).batches(tagger.header.layout, tagger.device))).potentials.coupling
     if coupling is not None:
-        typical = coupling.reshape(-1, *coupling.shape[-2:]).mean(0).cpu().numpy()
+        typical = coupling.reshape(coupling.shape[-2:]).cpu().numpy()
         writer.add_figure("labels/coupling", _matrix(typical[np.ix_(common, common)], labels), 0, close=False)
-
-    _projector(writer, corpus.table, fitted.vectors[shown])
-    if table.is_audio:
-        _clips(writer, tagger, corpus if valid is None else valid)
-
-
-def _scores(writer: SummaryWriter, part: str, table: LabelTable, prediction: Prediction) -> None:
-    if not table.present.any():
-        return
-    measures = measure(table, Predicted(*(part.cpu().numpy() for part in prediction)))
-    overall = {"F": measures.f, "macro F": measures.macro_f, "AUC": measures.auc}
-    scores = overall | {f"F of {name}": own.f for name, own in measures.by_category.items()}
-    for name, value in scores.items():
-        writer.add_scalar(f"{part}/{name}", value, 0)
-    writer.add_text(f"scores/{part}", _verbatim(f"{name}: {value:.1f}" for name, value in scores.items()), 0)
 
 
 def _matrix(values: np.ndarray, labels: list[Label]) -> Figure:
@@ -86,12 +93,16 @@ def _drawable(text: str) -> str:
 
 
 def _projector(writer: SummaryWriter, table: LabelTable, vectors: Tensor) -> None:
-    categories = [category.name for category in table.vocabulary.categories]
+    names = [*(category.name for category in table.vocabulary.categories), *table.vocabulary.value_names]
     rows = [
-        [_name(table, row), *(labels or "-" for labels in _words(table, table.present[row]).values())]
+        [
+            _name(table, row),
+            *(labels or "-" for labels in _words(table, table.present[row]).values()),
+            *map(str, table.values[row]),
+        ]
         for row in range(len(table))
     ]
-    header, *cells = [[_one_line(cell) for cell in row] for row in [["song", *categories], *rows]]
+    header, *cells = [[_one_line(cell) for cell in row] for row in [["song", *names], *rows]]
     writer.add_embedding(vectors.cpu(), cells, tag="songs", metadata_header=header)
 
 
@@ -103,7 +114,8 @@ def _clips(writer: SummaryWriter, tagger: Tagger, corpus: Corpus) -> None:
         tag = f"clips/{_one_line(_name(table, row))}"
         true, said = _words(table, table.present[row]), _words(table, tagger.predict([corpus.songs[row]]).chosen[0])
         caption = _one_line(f"{tag}, tagged {'; '.join(filter(None, said.values())) or '-'}")
-        waveform = read_waveform(table.songs[row], CLIP_SECONDS)
+        start = 0 if table.stretches is None else table.stretches[row, 0]
+        waveform = read_waveform(table.songs[row], start + CLIP_SECONDS)[round(start * SAMPLE_RATE) :]
         writer.add_audio(caption, waveform / max(1.0, float(np.abs(waveform).max())), 0, SAMPLE_RATE)
         lines = (f"{category}: labelled {true[category] or '-'}; tagged {said[category] or '-'}" for category in true)
         writer.add_text(tag, _verbatim(lines), 0)

@@ -1,110 +1,216 @@
 """Train the four methods of Duan et al. 2008."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from pytorch_lightning import LightningModule
+from torch import Tensor, nn
 
+from collannot_torch.config import Config
+from collannot_torch.errors import CollannotError
 from collannot_torch.features.streams import side_by_side
-from collannot_torch.inference import Decoder
+from collannot_torch.inference.potentials import full_precision
 from collannot_torch.labels import group_folds
-from collannot_torch.models.anchor_crf import AnchorCrf, characteristics
-from collannot_torch.models.gmm import BeatLikelihoods, GmmAnnotator
-from collannot_torch.training.crf import fit_readout
-from collannot_torch.training.em import States, fit_mixtures
-from collannot_torch.training.job import Fitted, Job
+from collannot_torch.models.gmm import AnchorCRF, GaussianMixtures, monomials
+from collannot_torch.models.inputs import select_streams
+from collannot_torch.tagger import Tagger
+from collannot_torch.training.data import Targets
+from collannot_torch.training.datamodule import Batch, SongDataModule
+from collannot_torch.training.em import Pieces, expect, fit_background, log_priors, maximise, states_of
+from collannot_torch.training.gradient import GradientTraining, hyperparameters
 from collannot_torch.training.moments import Moments, fit_projection
+from collannot_torch.training.readout import choose_edges, readout_training
+from collannot_torch.training.ridge import fit_ridge
+from collannot_torch.training.run import Run
 
+PSEUDO_STEPS = 1.0
+"""Each component starts its sums with this many steps' worth of the background mixture's. So a state with no songs
+keeps the background, and no component can collapse onto a few points."""
+
+WHOLE_PASSES = 2
+"""The last iterations see every beat. A song's beats resemble each other, so a sample of them does for the others."""
+
+BACKGROUND_POINTS = 20_000
 CROSS_FIT_FOLDS = 10
+MOST_SUMS = 250_000_000
+"""This many sums take 2 GB in double precision."""
+
+PRODUCT_VALUES = {"cpu": 400_000, "cuda": 100_000_000}
+"""The size of one product of the E step: what fits a CPU's cache, or keeps a GPU busy."""
+
 BEAT_COUNTS = (math.inf, 100, 30, 10, 3)
 SAMPLE_SONGS = 1024
 SONGS_AT_ONCE = 256
 
 
-class CrossFitted(NamedTuple):
-    """The training songs as the model would see them if their artists were new to it."""
+class ExpectationMaximisation(LightningModule):
+    """Fits the mixtures of a `gmm` or `crf` config, whose PCA and starting point are fitted when it is built.
 
-    mean_beats: Tensor
-    likelihoods: Tensor
-    """`(songs, states)`, per beat."""
-    lengths: Tensor
-
-
-def fit_gmm(model: GmmAnnotator, job: Job) -> Fitted:
-    states = states_of(job.present, job.known, job.edges)
-    model.edges, model.log_prior = job.edges, log_priors(states, len(job.vocabulary))
-    songs = fit_likelihoods(model.likelihoods, states, job)
-    fit_most_beats(model, songs, job)
-    support = torch.cat([model.support(batch) for batch in songs.likelihoods.split(SONGS_AT_ONCE)])
-    return Fitted(fit_readout(model.calibration, support, job, shared=False), songs.mean_beats[job.watched])
-
-
-def fit_anchor_crf(model: AnchorCrf, job: Job) -> Fitted:
-    states = states_of(job.present, job.known, job.edges[:0])
-    songs = fit_likelihoods(model.likelihoods, states, job)
-    vectors = characteristics(songs.mean_beats, songs.likelihoods)
-    return Fitted(fit_readout(model.readout, vectors, job), vectors[job.watched])
-
-
-def states_of(present: Tensor, known: Tensor, edges: Tensor) -> States:
-    """Each song's state of each label and pair, numbered in the order of `BeatLikelihoods`."""
-    first, second = edges.T
-    values = torch.cat([present.long(), 2 * present[:, first] + present[:, second]], 1)
-    known = torch.cat([known, known[:, first] & known[:, second]], 1)
-    sizes = [2] * present.shape[1] + [4] * len(edges)
-    starts = values.new_tensor([0, *sizes[:-1]]).cumsum(0)
-    return States((starts + values).where(known, sum(sizes)), sum(sizes))
-
-
-def log_priors(states: States, labels: int) -> Tensor:
-    """`P(y)` of Eq. 7 for each state. Every state is given half a song."""
-    counts = states.of_songs.flatten().bincount(minlength=states.total + 1)[:-1] + 0.5
-    tables = counts[: 2 * labels].view(-1, 2), counts[2 * labels :].view(-1, 4)
-    return torch.cat([table.log().log_softmax(1).flatten() for table in tables])
-
-
-def fit_likelihoods(model: BeatLikelihoods, states: States, job: Job) -> CrossFitted:
-    """Fit PCA and mixtures, and score each song under mixtures without its artist.
-
-    Mixtures that were fitted on a song make it look better than a new song will, and what is trained on their
-    likelihoods would trust them too much.
+    One epoch is one iteration, and logs the negative log likelihood per beat as `em/train loss` and `em/valid loss`.
+    A song is in one state of each label and pair, and only those mixtures are computed.
     """
-    moments = Moments((beats.values[beats.mask] for beats in map(side_by_side, job.batches())), with_covariance=True)
-    fit_projection(model.projection, moments, moments.deviation, job.config.gmm.variance)
 
-    songs = (
-        values[:length]
-        for beats in map(model.project, job.batches())
-        for values, length in zip(beats.values.cpu(), beats.lengths.tolist(), strict=True)
-    )
-    folds = group_folds(job.corpus.inner_groups(), CROSS_FIT_FOLDS, job.config.seed)
-    em = fit_mixtures(songs, states, torch.from_numpy(folds), job.config.gmm, job.run)
+    sums: Tensor
+    """`(folds, states + 1, components, terms)`. The extra state takes songs for which a label is unknown."""
+    totals: Tensor
+    """The log likelihood and the number of beats, of the training songs and of the validation songs."""
+    prior: Tensor
+    folds: Tensor
 
-    batches = []
-    for fold in np.unique(folds).tolist():
-        model.mixtures.coefficients = em.fitted(without_fold=fold)
-        for beats, per_beat in map(model, job.corpus.subset(folds == fold).batches(job.layout, job.run.device)):
-            batches.append(CrossFitted(beats.mean(), per_beat, beats.lengths))
-    model.mixtures.coefficients = em.fitted()
-    places = np.argsort(np.argsort(folds, kind="stable"))
-    return CrossFitted(*(torch.cat(column)[places] for column in zip(*batches, strict=True)))
+    @torch.no_grad()
+    def __init__(self, data: SongDataModule, config: Config) -> None:
+        super().__init__()
+        if config.model not in ("gmm", "crf") or not len(data.train.table.vocabulary):
+            raise CollannotError("mixtures are fitted for the models `gmm` and `crf`, and need categories of labels")
+        corpus, cpu = data.train, torch.device("cpu")
+        layout, edges = corpus.layout(config), choose_edges(corpus.table, config)
+
+        def beats() -> Iterator[Tensor]:
+            return (steps.values[steps.mask] for steps in map(side_by_side, corpus.batches(layout, cpu)))
+
+        moments = Moments(beats(), with_covariance=True)
+        projection = fit_projection(moments, moments.deviation, config.gmm.variance)
+        pairs, dims = edges if config.model == "gmm" else edges[:0], projection.basis.shape[1]
+        train, valid = (
+            states_of(*map(torch.tensor, (c.table.present, c.table.known)), pairs) for c in (corpus, data.valid)
+        )
+        terms = monomials(torch.empty(dims), config.gmm.covariance == "full").numel()
+        if CROSS_FIT_FOLDS * train.total * config.gmm.components * terms > MOST_SUMS:
+            raise CollannotError(
+                f"{train.total:,} mixtures of {config.gmm.components} {config.gmm.covariance} Gaussians in {dims} "
+                "dimensions are too large to fit; lower gmm.variance or gmm.components, or raise pair_threshold"
+            )
+        header = data.header(config, edges=len(edges), components=dims)
+        model = GaussianMixtures(header) if config.model == "gmm" else AnchorCRF(header)
+        model.projection, model.readout.edges = projection, edges
+        if isinstance(model, GaussianMixtures):
+            model.log_prior = log_priors(train, model.labels)
+        self.tagger, self.model = Tagger(header, model).requires_grad_(False), model
+        self.save_hyperparameters(hyperparameters(header.config))
+
+        share = BACKGROUND_POINTS / moments.count
+        sample = torch.cat([projection(points[torch.rand(len(points)) < share]) for points in beats()])
+        prior = PSEUDO_STEPS * fit_background(sample, config.gmm)
+        folds = torch.tensor(group_folds(corpus.inner_groups(), CROSS_FIT_FOLDS, config.seed))
+        constants = {"train_states": train.of_songs, "valid_states": valid.of_songs, "folds": folds}
+        for name, tensor in (constants | {"totals": prior.new_zeros(2, 2)}).items():
+            self.register_buffer(name, tensor, persistent=False)
+        self.register_buffer("prior", prior)
+        self.register_buffer("sums", prior.new_zeros(int(folds.max()) + 1, train.total + 1, *prior.shape))
+        self.clock = nn.Parameter(torch.zeros(()))
+        """Lightning counts steps, and so times logs and checkpoints, by an optimiser. This one has nothing to learn."""
+        self.maximise()
+
+    def maximise(self, without_fold: int | None = None) -> None:
+        """The M step from the last epoch's sums, perhaps without those of one fold's songs."""
+        kept = sum(sums[:-1] for fold, sums in enumerate(self.sums) if fold != without_fold)
+        maximise(self.model.mixtures, self.prior + kept)
+
+    def on_before_batch_transfer(self, batch: Batch, dataloader_idx: int) -> Pieces:
+        header = self.tagger.header
+        sketch = not self.training or self.current_epoch < header.config.gmm.iterations - WHOLE_PASSES
+        return Pieces.cut(side_by_side(select_streams(batch.streams, header.layout)), batch.rows, batch.weights, sketch)
+
+    def on_train_epoch_start(self) -> None:
+        self.sums.zero_()
+        self.totals.zero_()
+
+    def training_step(self, pieces: Pieces, index: int) -> Tensor:
+        for rows, sums in self._expect(pieces, self.get_buffer("train_states"), self.totals[0]):
+            places = self.folds[rows, None] * self.sums.shape[1] + self.get_buffer("train_states")[rows]
+            self.sums.flatten(0, 1).index_add_(0, places.flatten(), sums.flatten(0, 1).double())
+        if index + 1 == self.trainer.num_training_batches:  # Validation and checkpoints come before the epoch's end.
+            self.sums, self.totals = (
+                self.trainer.strategy.reduce(x, reduce_op="sum") for x in (self.sums, self.totals)
+            )
+            self.maximise()
+            self.log(
+                "em/train loss", -self.totals[0, 0] / self.totals[0, 1], on_step=False, on_epoch=True, batch_size=1
+            )
+        return 0 * self.clock
+
+    def validation_step(self, pieces: Pieces) -> None:
+        for _ in self._expect(pieces, self.get_buffer("valid_states"), self.totals[1]):
+            pass
+
+    def on_validation_epoch_end(self) -> None:
+        self.log("em/valid loss", -self.totals[1, 0] / self.totals[1, 1])
+
+    def configure_optimizers(self) -> Any:
+        return torch.optim.SGD([self.clock], lr=0)
+
+    @torch.no_grad()
+    def calibration(self, data: SongDataModule) -> tuple[GradientTraining, SongDataModule]:
+        """The next stage, which trains the CRF on each song's likelihoods under mixtures without its artist.
+
+        Mixtures that were fitted on a song make it look better than a new song will, and what is trained on their
+        likelihoods would trust them too much.
+        """
+        model, header, targets = self.model, self.tagger.header, Targets.of(data.train, self.device)
+        heard, folds = [], self.folds.cpu().numpy()
+        for fold in np.unique(folds).tolist():
+            self.maximise(without_fold=fold)
+            heard += map(model.listen, data.train.subset(folds == fold).batches(header.layout, self.device))
+        self.maximise()
+        places = np.argsort(np.argsort(folds, kind="stable"))
+        mean_beats, per_beat, lengths = (torch.cat(column)[places] for column in zip(*heard, strict=True))
+        values = (
+            mean_beats[:, :0] if model.ridge is None else fit_ridge(model.ridge, mean_beats.clone(), targets.values())
+        )
+        if isinstance(model, GaussianMixtures) and not header.config.gmm.most_beats:
+            self._choose_most_beats(model, per_beat, lengths, targets.labels())
+        parts = zip(*(part.split(SONGS_AT_ONCE) for part in (mean_beats, per_beat, lengths, values)), strict=True)
+        vectors = torch.cat([model.vectors(*part) for part in parts])
+
+        module = readout_training(self.tagger.requires_grad_(True), vectors, targets)
+        return module, data.cross_fitted(self.tagger, vectors)
+
+    def to_tagger(self, data: SongDataModule) -> Tagger:
+        """The finished tagger, after its CRF has been trained as the config says."""
+        module, vectors = self.calibration(data)
+        Run().fit(module, vectors, "crf", self.tagger.header.config.crf.epochs(len(data.train.table)))
+        return module.to_tagger(vectors, best=False)
+
+    @torch.no_grad()
+    def _expect(self, pieces: Pieces, states: Tensor, totals: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        """The rows and the sums of a few pieces at a time. Their likelihood is added to `totals`."""
+        with full_precision(pieces.points):
+            mixtures, start = self.model.mixtures, 0
+            points, table = self.model.projection(pieces.points), mixtures.coefficients()
+            unknown, gaussians, terms = len(table), states.shape[1] * table.shape[1], table.shape[2]
+            while start < len(points):
+                steps = pieces.lengths[start]
+                size = PRODUCT_VALUES[self.device.type] // (steps * (gaussians + terms) + 2 * gaussians * terms)
+                part = slice(start, start := start + max(1, size))
+                own, weights = states[pieces.rows[part]], pieces.weights[part, :steps]
+                coefficients = table.index_select(0, own.flatten().clamp(max=unknown - 1)).unflatten(0, own.shape)
+                sums, likelihoods = expect(coefficients, monomials(points[part, :steps], mixtures.full), weights)
+                totals += (torch.stack([likelihoods, weights.sum(1)[:, None].expand_as(own)]) * (own < unknown)).sum(
+                    (1, 2)
+                )
+                yield pieces.rows[part], sums
+
+    def _choose_most_beats(self, model: GaussianMixtures, per_beat: Tensor, lengths: Tensor, labels: Targets) -> None:
+        """Choose how many independent beats a song is worth, by the F of the training songs' cross-fitted labels.
+
+        A song's beats resemble each other. Eq. 5 counts each as fresh evidence, which drowns the prior, and rare labels
+        are then said far too often.
+        """
+        rows = torch.randperm(len(lengths))[:SAMPLE_SONGS]
+        present, known = labels.columns[rows] >= 0.5, labels.known[rows]
+        counts, scores = per_beat.new_tensor(BEAT_COUNTS), []
+        for count in counts:
+            model.most_beats = count
+            states = model.state_scores(per_beat[rows], lengths[rows]).split(SONGS_AT_ONCE)
+            chosen = torch.cat([self.tagger.decision.decoder(model.potentials(few)) for few in states]) & known
+            scores.append((chosen & present).sum() / (chosen.sum() + present.sum() + 1))
+        model.most_beats = counts[torch.stack(scores).argmax()].clone()
 
 
-def fit_most_beats(model: GmmAnnotator, songs: CrossFitted, job: Job) -> None:
-    """Choose how many independent beats a song is worth, by the F of the training songs' cross-fitted labels.
-
-    A song's beats resemble each other. Eq. 5 counts each as fresh evidence, which drowns the prior, and rare labels
-    are then said far too often.
-    """
-    decoder = Decoder(job.vocabulary).to(job.run.device)
-    rows = torch.randperm(len(songs.lengths))[:SAMPLE_SONGS]
-    present, known = job.present[rows], job.known[rows]
-    counts, scores = songs.likelihoods.new_tensor(BEAT_COUNTS), []
-    for count in counts:
-        model.most_beats = count
-        posteriors = (model.posterior(songs.likelihoods[few], songs.lengths[few]) for few in rows.split(SONGS_AT_ONCE))
-        chosen = torch.cat([decoder(posterior) for posterior in posteriors]) & known
-        scores.append((chosen & present).sum() / (chosen.sum() + present.sum() + 1))
-    model.most_beats = counts[torch.stack(scores).argmax()].clone()
+def prepare_mixtures(data: SongDataModule, config: Config, run: Run) -> tuple[GradientTraining, SongDataModule]:
+    module = ExpectationMaximisation(data, config)
+    run.fit(module, data, "mixtures", config.gmm.iterations)
+    return module.calibration(data)

@@ -1,32 +1,19 @@
-"""Expectation maximisation for all states' mixtures at once, streaming over songs."""
+"""The steps of expectation maximisation, for the mixtures of all states at once."""
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
-from pytorch_lightning import LightningModule
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import one_hot
-from torch.utils.data import DataLoader
+from torch.nn.utils.rnn import pad_sequence
 
 from collannot_torch.config import GmmSettings
-from collannot_torch.errors import CollannotError
-from collannot_torch.models.mixtures import coefficients_of, component_shares, is_full, monomials
-from collannot_torch.training.pieces import PieceBatches, PieceStore, Product
-from collannot_torch.training.run import Run
-
-PSEUDO_STEPS = 1.0
-"""Each component starts its sums with this many steps' worth of the background mixture's. So a state with no songs
-keeps the background, and no component can collapse onto a few points."""
-
-WHOLE_PASSES = 2
-"""The last iterations see every beat. A song's beats resemble each other, so a sample of them does for the others."""
+from collannot_torch.features.streams import Steps
+from collannot_torch.models.gmm import Mixtures, component_shares, monomials
 
 VARIANCE_FLOOR = 1e-4
-BACKGROUND_POINTS = 20_000
 BACKGROUND_ITERATIONS = 20
-MOST_SUMS = 250_000_000
-"""2 GB in double precision."""
+PIECE_STEPS = 128
 
 
 class States(NamedTuple):
@@ -45,99 +32,72 @@ def expect(coefficients: Tensor, terms: Tensor, weights: Tensor) -> tuple[Tensor
     return sums, (log_density[:, :, 0] * weights[:, None]).sum(2)
 
 
-def maximise(sums: Tensor, dims: int) -> Tensor:
-    """The M step, from sums of monomials `(..., components, terms)` to coefficients of the same shape."""
-    counts = sums[..., 0]
+def states_of(present: Tensor, known: Tensor, edges: Tensor) -> States:
+    """Each song's state of each label and pair, numbered in the order of `MixtureModel`."""
+    first, second = edges.T
+    values = torch.cat([present.long(), 2 * present[:, first] + present[:, second]], 1)
+    known = torch.cat([known, known[:, first] & known[:, second]], 1)
+    sizes = [2] * present.shape[1] + [4] * len(edges)
+    starts = values.new_tensor([0, *sizes[:-1]]).cumsum(0)
+    return States((starts + values).where(known, sum(sizes)), sum(sizes))
+
+
+def log_priors(states: States, labels: int) -> Tensor:
+    """`P(y)` of Eq. 7 for each state. Every state is given half a song."""
+    counts = states.of_songs.flatten().bincount(minlength=states.total + 1)[:-1] + 0.5
+    tables = counts[: 2 * labels].view(-1, 2), counts[2 * labels :].view(-1, 4)
+    return torch.cat([table.log().log_softmax(1).flatten() for table in tables])
+
+
+def maximise(mixtures: Mixtures, sums: Tensor) -> None:
+    """The M step, from sums of monomials `(mixtures, components, terms)`."""
+    counts, dims = sums[..., 0], mixtures.means.shape[2]
     means, squares = (sums[..., 1:] / counts[..., None]).tensor_split([dims], -1)
-    if is_full(sums, dims):
+    if mixtures.full:
         covariances = squares.unflatten(-1, (dims, dims)) - means[..., :, None] * means[..., None, :]
         covariances = covariances + VARIANCE_FLOOR * torch.eye(dims, device=sums.device)
     else:
         covariances = (squares - means.square()).clamp(min=0) + VARIANCE_FLOOR
-    return coefficients_of(counts / counts.sum(-1, keepdim=True), means, covariances).float()
+    mixtures.assign(counts / counts.sum(-1, keepdim=True), means, covariances)
 
 
 def fit_background(points: Tensor, settings: GmmSettings) -> Tensor:
     """One mixture of all music, from which every state's starts: its components' mean monomials."""
-    terms = monomials(points, settings.covariance == "full")
+    mixture = Mixtures(1, settings.components, points.shape[1], settings.covariance == "full").to(points.device)
+    terms = monomials(points, mixture.full)
     overall = terms.mean(0).double()
     centres = points[torch.randint(len(points), (settings.components,))]
     nearest = one_hot(torch.cdist(points, centres).argmin(1), len(centres))
     sums = overall + nearest.T.float() @ terms
     for _ in range(BACKGROUND_ITERATIONS):
-        expected, _ = expect(maximise(sums, points.shape[1])[None], terms[None], torch.ones_like(terms[None, :, 0]))
+        maximise(mixture, sums[None])
+        expected, _ = expect(mixture.coefficients()[None], terms[None], torch.ones_like(terms[None, :, 0]))
         sums = overall + expected[0, 0]
     return sums / sums[:, :1]
 
 
-class ExpectationMaximisation(LightningModule):
-    """One epoch is one iteration. A song is in one state of each label and pair, and only those are computed."""
+class Pieces(NamedTuple):
+    """Songs cut into pieces of nearly one length, the longest first, so that the E step's products are full.
 
-    coefficients: Tensor
-    sums: Tensor
-    """`(folds, states + 1, components, terms)`. The extra state takes songs for which a label is unknown."""
-    prior: Tensor
-    states: Tensor
-    folds: Tensor
+    A piece is every n-th step of a song, and so a fair sample of it.
+    """
 
-    def __init__(self, background: Tensor, states: States, folds: Tensor, dims: int) -> None:
-        super().__init__()
-        self.automatic_optimization = False
-        self.dims = dims
-        self.unused = nn.Parameter(torch.zeros(()))  # DDP refuses a module without parameters.
-        self.register_buffer("states", states.of_songs, persistent=False)
-        self.register_buffer("folds", folds, persistent=False)
-        self.register_buffer("prior", PSEUDO_STEPS * background)
-        self.register_buffer("sums", background.new_zeros(int(folds.max()) + 1, states.total + 1, *background.shape))
-        self.register_buffer("coefficients", maximise(self.sums[0] + self.prior, dims))
+    points: Tensor
+    """`(pieces, steps, dims)`."""
+    weights: Tensor
+    """How many steps each of `(pieces, steps)` stands for, which is zero for padding."""
+    rows: Tensor
+    lengths: list[int]
 
-    def on_train_epoch_start(self) -> None:
-        self.sums.zero_()
-        self.likelihood = self.sums.new_zeros(())
-
-    @torch.no_grad()
-    def training_step(self, batch: list[Product]) -> None:
-        slots = self.sums.shape[1]
-        for points, weights, songs in batch:
-            states = self.states[songs]
-            terms = monomials(points, is_full(self.sums, self.dims))
-            coefficients = self.coefficients.index_select(0, states.flatten()).unflatten(0, states.shape)
-            sums, likelihoods = expect(coefficients, terms, weights)
-            places = self.folds[songs, None] * slots + states
-            self.sums.flatten(0, 1).index_add_(0, places.flatten(), sums.flatten(0, 1).double())
-            self.likelihood += (likelihoods * (states < slots - 1)).sum()
-
-    def on_train_epoch_end(self) -> None:
-        self.sums = self.trainer.strategy.reduce(self.sums, reduce_op="sum")
-        self.coefficients = maximise(self.sums.sum(0) + self.prior, self.dims)
-        likelihood = self.trainer.strategy.reduce(self.likelihood, reduce_op="sum") / self.sums[:, :-1, :, 0].sum()
-        if self.logger is not None:
-            metrics: dict[str, Any] = {"em/log likelihood per step": likelihood}  # A float would wait for the GPU.
-            self.logger.log_metrics(metrics, self.current_epoch)
-
-    def configure_optimizers(self) -> None:
-        return None
-
-    def fitted(self, without_fold: int | None = None) -> Tensor:
-        """The states' coefficients, perhaps as the last M step would have made them without one fold's songs."""
-        kept = sum(sums[:-1] for fold, sums in enumerate(self.sums) if fold != without_fold)
-        return maximise(self.prior + kept, self.dims)
-
-
-def fit_mixtures(
-    songs: Iterable[Tensor], states: States, folds: Tensor, settings: GmmSettings, run: Run
-) -> ExpectationMaximisation:
-    """`songs` are `(steps, dims)` each, and are read once. `folds` `(songs,)` are those that `fitted` can leave out."""
-    store = PieceStore(songs)
-    terms = monomials(torch.empty(store.dims), settings.covariance == "full").numel()
-    if (int(folds.max()) + 1) * states.total * settings.components * terms > MOST_SUMS:
-        raise CollannotError(
-            f"{states.total:,} mixtures of {settings.components} {settings.covariance} Gaussians in {store.dims} "
-            "dimensions are too large to fit; lower gmm.variance or gmm.components, or raise pair_threshold"
-        )
-    background = fit_background(store.sample(BACKGROUND_POINTS).to(run.device), settings)
-    em = ExpectationMaximisation(background, states, folds, store.dims)
-    components = states.of_songs.shape[1] * settings.components
-    batches = PieceBatches(store, components, terms, run, lambda: em.current_epoch < settings.iterations - WHOLE_PASSES)
-    run.fit(em, DataLoader(batches, None, pin_memory=run.device.type == "cuda"), "mixtures", settings.iterations)
-    return em
+    @classmethod
+    def cut(cls, beats: Steps, rows: Tensor, weights: Tensor, sketch: bool) -> "Pieces":
+        """With `sketch`, a song's first piece stands for all of it."""
+        pieces = []
+        for song, length in enumerate(beats.lengths.tolist()):
+            count = -(-length // PIECE_STEPS)
+            pieces += [(beats.values[song, start:length:count], song) for start in range(1 if sketch else count)]
+        points, owners = zip(*sorted(pieces, key=lambda piece: -len(piece[0])), strict=True)
+        songs, lengths = torch.tensor(owners), torch.tensor([len(piece) for piece in points])
+        padded = Steps(pad_sequence(list(points), batch_first=True), lengths)
+        each = weights[songs] * (beats.lengths[songs] / lengths if sketch else 1)
+        return cls(padded.values, padded.mask * each[:, None], rows[songs], lengths.tolist())

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from collannot_torch.errors import CollannotError
-from collannot_torch.models.projection import Projection, Standardise
+from collannot_torch.models.layers import Projection, Standardise
 
 CONSTANT = 1e-6
 """A column whose deviation is below this share of its mean differs by rounding alone."""
@@ -16,7 +16,10 @@ MOST_PCA_DIMS = 16_384
 
 
 class Moments:
-    """Of the rows of `(rows, dims)` batches. Sums are about the first batch's mean, so that they cannot cancel."""
+    """The mean, deviation and range of the rows of `(rows, dims)` batches.
+
+    Sums are taken about the first batch's mean, so that they cannot cancel.
+    """
 
     def __init__(self, batches: Iterable[Tensor], *, with_covariance: bool = False) -> None:
         first = next(batches := iter(batches))
@@ -32,7 +35,7 @@ class Moments:
             low, high = low.minimum(batch.amin(0)), high.maximum(batch.amax(0))
             if products is not None:
                 products.addmm_(rows.T, rows)
-        shift = total / count
+        self.count, shift = count, total / count
         self.mean = (origin + shift).float()
         self.deviation = (squares / count - shift.square()).clamp(min=0).sqrt().float()
         self.range = high - low
@@ -54,11 +57,13 @@ def fit_standardise(module: Standardise, moments: Moments) -> None:
     module.mean, module.scale = moments.mean, moments.inverse(moments.deviation)
 
 
-def fit_projection(module: Projection, moments: Moments, spread: Tensor, variance: float) -> None:
+def fit_projection(moments: Moments, spread: Tensor, variance: float) -> Projection:
     """Divide each column by `spread`, and keep the fewest components that hold this share of the variance."""
     if not moments.varies.any():
         raise CollannotError("all songs have the same features, so there is nothing to learn from")
     scale = moments.inverse(spread)
     variances, axes = moments.principal_axes(scale)
     kept = 1 + int((variances.cumsum(0) < min(variance, 1 - 1e-6) * variances.sum()).sum())
-    module.mean, module.basis = moments.mean, scale[:, None] * axes[:, :kept]
+    projection = Projection(len(scale), kept)
+    projection.mean, projection.basis = moments.mean, scale[:, None] * axes[:, :kept]
+    return projection

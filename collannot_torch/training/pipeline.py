@@ -2,93 +2,180 @@
 
 import hashlib
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
+from pytorch_lightning.callbacks import EarlyStopping
 
 from collannot_torch.config import Config
 from collannot_torch.errors import CollannotError
+from collannot_torch.features.settings import TrustedBackbone
+from collannot_torch.inference.decision import Prediction
 from collannot_torch.labels import LabelTable
-from collannot_torch.labels.problems import SHOWN
-from collannot_torch.models.header import Header
-from collannot_torch.models.methods import empty_model
+from collannot_torch.labels.measures import Measures, Predicted, measure
+from collannot_torch.labels.spelling import some
+from collannot_torch.models.inputs import sketch
 from collannot_torch.tagger import Tagger
 from collannot_torch.training.board import describe
 from collannot_torch.training.data import Corpus
-from collannot_torch.training.decision import find_conflicts, fit_decision
-from collannot_torch.training.duan import fit_anchor_crf, fit_gmm
-from collannot_torch.training.end_to_end import fit_end_to_end
-from collannot_torch.training.job import Fitted, Job
-from collannot_torch.training.kernel import fit_kernel_crf
+from collannot_torch.training.datamodule import FEWEST_SONGS, SongDataModule
+from collannot_torch.training.duan import prepare_mixtures
+from collannot_torch.training.gradient import GradientTraining
+from collannot_torch.training.kernel import prepare_kernel
 from collannot_torch.training.run import Run
-from collannot_torch.training.sordo import fit_weighted_vote
+from collannot_torch.training.sordo import prepare_vote
+from collannot_torch.training.transfer import in_vocabulary, joined, with_answers
+
+__all__ = ["FEWEST_SONGS", "Trained", "extend", "fit", "prepare", "train"]
 
 logger = logging.getLogger(__name__)
 
-METHODS: dict[str, Callable[[Any, Job], Fitted]] = {
-    "gmm": fit_gmm,
-    "crf": fit_anchor_crf,
-    "knn": fit_weighted_vote,
-    "kernel": fit_kernel_crf,
-    "end-to-end": fit_end_to_end,
+METHODS: dict[str, Callable[..., tuple[GradientTraining, SongDataModule]]] = {
+    "gmm": prepare_mixtures,
+    "crf": prepare_mixtures,
+    "knn": prepare_vote,
+    "kernel": prepare_kernel,
 }
-FEWEST_SONGS = 2
+
+FINE_TUNING_VALID_SHARE = 0.15
 
 
-def train(corpus: Corpus, config: Config, *, run_folder: str | Path | None = None) -> Tagger:
-    """Fit the config's model. Where the table has splits, `valid` songs are only watched and `test` songs ignored.
+class Trained:
+    """A finished tagger, and what it says of songs that it did not learn from."""
+
+    def __init__(self, module: GradientTraining, data: SongDataModule, best: bool) -> None:
+        self.tagger = module.to_tagger(data, best=best)
+        self._module, self._data = module, data
+        self._songs = data.valid if data.original is data else data.train
+        self.table = self._songs.table
+        """The songs of `held_out`: the training songs where they are cross-fitted, and else the validation songs."""
+
+    @cached_property
+    def held_out(self) -> Prediction:
+        """The prediction for each row of `table`, on the CPU, by a first stage that has left out the row's artist."""
+        return self._predict(self._songs)
+
+    @cached_property
+    def measures(self) -> dict[str, Measures]:
+        """How right the tagger is on the `cross-fitted` training songs and the `valid` songs, if there are any."""
+        scored = {"cross-fitted": (self.table, self.held_out)} if self._songs is self._data.train else {}
+        if self._data.holds_out:
+            scored["valid"] = self._data.valid.table, self._predict(self._data.valid)
+        return {
+            name: measure(table, Predicted(*map(torch.Tensor.numpy, said[:2])))
+            for name, (table, said) in scored.items()
+        }
+
+    @torch.no_grad()
+    def _predict(self, songs: Corpus) -> Prediction:
+        parts = map(self._module.tagger.decision, self._module.outputs(songs))
+        return Prediction(*(torch.cat(column).cpu() for column in zip(*parts, strict=True)))
+
+
+@torch.no_grad()
+def prepare(
+    data: SongDataModule, config: Config, *, run: Run | None = None, **own: torch.nn.Module
+) -> tuple[GradientTraining, SongDataModule]:
+    """Fit all of the config's model that needs no gradient. Returns the module that trains the rest, and its data."""
+    if config.model not in METHODS:
+        raise CollannotError(f"a `{config.model}` model is trained in Python, by `GradientTraining`")
+    return METHODS[config.model](data, config, run or Run(), **own)
+
+
+def fit(
+    corpus: Corpus,
+    config: Config,
+    *,
+    run_folder: str | Path | None = None,
+    encoder: torch.nn.Module | None = None,
+    **trainer_options: Any,
+) -> Trained:
+    """Train the config's model. Where the table has splits, `valid` songs are only watched and `test` songs ignored.
 
     `run_folder` gets the TensorBoard log, and the checkpoints from which the same call resumes an interrupted run.
+    `trainer_options`, such as `callbacks` or `precision`, go to Lightning's `Trainer` beside the config's.
     """
-    splits = corpus.table.splits
-    valid = None if splits is None or "valid" not in splits else corpus.subset(splits == "valid")
-    corpus = corpus if splits is None else corpus.subset(splits == "train")
-    if corpus.table.known.any(1).sum() < FEWEST_SONGS:
-        which = "" if splits is None else " whose split is `train`"
-        raise CollannotError(f"training needs at least {FEWEST_SONGS} labelled songs{which}")
-    _name_gaps(corpus.table)
-    config = replace(config, features=corpus.settings or config.features)
-    run = Run() if run_folder is None else Run(Path(run_folder), _name(corpus, config))
-
-    with torch.random.fork_rng(devices=[]), torch.no_grad():
+    trusted = isinstance(config.features.backbone, TrustedBackbone)
+    start = Tagger.load(config.start, encoder=encoder, trust_remote_code=trusted) if config.start else None
+    if start is not None and (table := in_vocabulary(corpus.table, start.vocabulary)) is None:
+        return extend(start, corpus, config, run_folder=run_folder, **trainer_options)
+    run = Run() if run_folder is None else Run(Path(run_folder), _name(corpus, config, start))
+    options = config.trainer | trainer_options
+    if config.patience:
+        theirs = options.get("callbacks") or []
+        stop = EarlyStopping("valid/loss", patience=config.patience)
+        options["callbacks"] = [stop, *(theirs if isinstance(theirs, list) else [theirs])]
+    with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(config.seed)
-        job = Job(corpus, config, run)
-        header = Header(config, job.vocabulary, job.layout, reads_audio=corpus.settings is not None)
-        model = empty_model(header).to(run.device)
-        fitted = METHODS[config.model](model, job)
-        if config.decision == "expected-f":
-            header = replace(header, conflicts=find_conflicts(job))
-        tagger = Tagger(header, model).to(run.device).eval()
-        fit_decision(tagger.decision, fitted.probabilities, job.known[job.watched], job.base_rates)
-        tagger.decision.thresholds[~job.known.any(0)] = 1  # Their probability of a half is only ignorance.
-        if run.logger is not None and run.rank == 0:
-            describe(run.logger.experiment, tagger, job, fitted, valid)
+        share = FINE_TUNING_VALID_SHARE if start is not None or config.patience else 0.0
+        corpus = corpus if start is None or table is None else replace(corpus, table=table)
+        data = SongDataModule(corpus, valid_share=share, num_workers=config.workers, seed=config.seed)
+        if start is None:
+            _name_gaps(data.train.table)
+            module, data = prepare(data, config, run=run, **{"encoder": encoder} if encoder else {})
+            epochs = config.crf.epochs(len(data.train.table))
+        else:
+            settings, data.batch_size = config.fine_tuning, config.fine_tuning.batch_size
+            module, epochs = GradientTraining(start, learning_rate=settings.learning_rate), settings.epochs
+        if module.trained:
+            run.fit(module, data, "crf", epochs, **module.trainer_options | options)
+        trained = Trained(module, data, best=data.original is data or config.patience > 0)
+        if run.logger is not None and run.launch.rank == 0:
+            describe(run.logger, trained.tagger, data.original, trained.measures, trained.table, trained.held_out)
     run.finish()
-    return tagger
+    return trained
+
+
+def train(corpus: Corpus, config: Config, **options: Any) -> Tagger:
+    """The tagger of `fit`, which takes the same arguments."""
+    return fit(corpus, config, **options).tagger
+
+
+def extend(
+    base: Tagger, corpus: Corpus, config: Config, *, rename: Mapping[str, str] | None = None, **options: Any
+) -> Trained:
+    """Add the table's categories and values to a tagger, which keeps its answers and helps a linear model with them.
+
+    A category or value of `base` whose name the table also has is renamed: as `rename` says, or else to `base_NAME`.
+    The held-out predictions are those of the table's own labels. `options` are those of `fit`.
+    """
+    if base.header.config.model not in ("kernel", "gmm", "crf"):
+        raise CollannotError(f"a `{base.header.config.model}` model cannot take on labels that it lacks")
+    kernel = replace(config.kernel, linear=True, statistics=("mean",))
+    decision = base.header.config.decision
+    config = replace(config, model="kernel", kernel=kernel, start="", streams=(), decision=decision)
+    heard = with_answers(base, corpus)
+    trained = fit(heard, replace(config, streams=tuple(heard.songs[0])), **options)
+    trained.tagger = joined(base, trained.tagger, corpus, rename or {})
+    return trained
 
 
 def _name_gaps(table: LabelTable) -> None:
     vocabulary = table.vocabulary
     categories = zip(vocabulary.categories, vocabulary.spans, strict=True)
-    if names := [category.name for category, span in categories if not table.known[:, span].any()]:
+    if names := [
+        category.name for category, span in categories if not (category.follows or table.known[:, span].any())
+    ]:
         logger.warning(f"No training song is labelled for {', '.join(names)}, so the model knows nothing about that")
     never_denied = table.known.any(0) & (table.present == table.known).all(0) & ~table.known.all(0)
-    if names := [vocabulary.names[label] for label in never_denied.nonzero()[0][:SHOWN]]:
+    if names := [vocabulary.names[label] for label in never_denied.nonzero()[0]]:
         logger.warning(
-            f"No song is known to lack {', '.join(names)}, so all will get it. An empty cell is unknown; `-` is none"
+            f"No song is known to lack {some(names)}, so all will get it. An empty cell is unknown; `-` is none"
         )
 
 
-def _name(corpus: Corpus, config: Config) -> str:
-    """A hash of everything that the result depends on."""
-    table = corpus.table
-    digest = hashlib.sha256(repr((config, table.vocabulary, table.songs)).encode(errors="replace"))
-    for array in (table.present, table.known, table.groups):
-        digest.update(array.tobytes())
-    for song in corpus.songs:
-        for values in song.values():
-            digest.update(values.numpy().tobytes())
+def _name(corpus: Corpus, config: Config, start: Tagger | None) -> str:
+    """A hash of all that the result depends on. Features count by their files: their last bits vary with batching."""
+    table, model = corpus.table, start and start.header.identity
+    described = (config, model, table.vocabulary, table.keys, corpus.settings, corpus.versions, corpus.origin)
+    splits = None if table.splits is None else table.splits.tolist()
+    digest = hashlib.sha256(repr((described, splits)).encode(errors="replace"))
+    for array in (table.targets, table.known, table.values, table.groups, table.weights):
+        digest.update(b"" if array is None else array.tobytes())
+    if not corpus.origin:
+        digest.update(sketch(corpus.songs, corpus.layout(config)).numpy().tobytes())
     return digest.hexdigest()[:12]

@@ -1,66 +1,115 @@
-"""Fit kernel ridge regression, and score each training song as if its artist had been left out."""
+"""Fit ridge regression, linear or with a kernel, and score each training song as if its artist had been left out."""
 
-from collections.abc import Callable, Iterable
-from functools import partial
+import logging
+from collections.abc import Iterable, Iterator
 
 import torch
 from torch import Tensor
 from torch.linalg import cholesky, solve_triangular
 
-from collannot_torch.models.ridge import KernelRidge
-from collannot_torch.training.holding_out import plan_holding_out
-from collannot_torch.training.job import Job
+from collannot_torch.models.kernel import SHARPNESS, KernelRidge, LinearRidge
+from collannot_torch.training.data import Targets
 from collannot_torch.training.moments import Moments, fit_standardise
+
+logger = logging.getLogger(__name__)
 
 MIX_SONGS = 1200
 MIX_ITERATIONS = 12
 PENALTY_FACTORS = (0.5, 1.0, 2.0)
-"""Tried around the noise level that the marginal likelihood suggests."""
+"""The penalties that are tried, as multiples of the noise level that the marginal likelihood suggests."""
 
 JITTER = 2e-3
 SONGS_AT_ONCE = 2048
 COVERAGE = 0.9
+MOST_LINEAR_FEATURES = 2400
+"""A linear model of more columns than this is fitted in the span of this many songs."""
 
 
-def fit_ridge(ridge: KernelRidge, songs: Tensor, widths: list[int], job: Job) -> Tensor:
-    """`songs` holds blocks of these widths side by side, and is overwritten. Returns held-out scores."""
+def fit_ridge(
+    ridge: KernelRidge | LinearRidge,
+    songs: Tensor,
+    targets: Targets,
+    prior: Tensor | None = None,
+    importance: Tensor | float = 1.0,
+) -> Tensor:
+    """Fit on `songs` `(songs, dims)`, which is overwritten, and return their held-out scores.
+
+    `prior` holds the blocks' variances from which their mix starts. A linear model's columns count by `importance`.
+    """
     fit_standardise(ridge.standardise, Moments(songs.split(SONGS_AT_ONCE)))
     for batch in songs.split(SONGS_AT_ONCE):
-        batch.copy_(ridge.standardise(batch).half())
-    landmarks = torch.randperm(len(songs))[: job.config.kernel.landmarks].sort().values.to(songs.device)
-    ridge.landmarks, ridge.intercept = songs[landmarks].half(), job.base_rates.clone()
-    ridge.dual = songs.new_zeros(len(landmarks), len(job.vocabulary))
-    ridge.mix = songs.new_zeros(len(widths), len(job.vocabulary))
+        batch.copy_(ridge.standardise(batch).half() * importance)
+    count = len(ridge.landmarks) if isinstance(ridge, KernelRidge) else MOST_LINEAR_FEATURES
+    landmarks = songs[torch.randperm(len(songs))[:count].sort().values]
 
-    kernels = partial(ridge.kernels, widths=widths)
-    held_out = job.base_rates.expand_as(job.present).clone()
-    targets = (job.present.float() - job.base_rates) * job.known
-    spreads = (job.base_rates * (1 - job.base_rates)).sqrt()
-    tasks = [(labels, groups) for mask, groups in plan_holding_out(job) for labels in tasks_of(job.known & mask)]
-    for labels, groups in tasks:
-        (rows,) = job.known[:, labels].any(1).nonzero(as_tuple=True)
-        task = targets[:, labels] / spreads[labels]
+    labels, means = len(targets.vocabulary), targets.means
+    centred = (targets.columns - means) * targets.known
+    spreads = (centred.square().sum(0) / targets.known.sum(0).clamp(min=1)).sqrt().clamp(min=1e-12)
+    spreads[:labels] = (means * (1 - means))[:labels].sqrt()
+    held_out, bias, roots = (
+        means.expand_as(centred).clone(),
+        means.clone(),
+        targets.weights.clamp(min=1e-6).sqrt()[:, None],
+    )
+    weight = songs.new_zeros(len(landmarks) if isinstance(ridge, KernelRidge) else songs.shape[1], len(means))
+    for columns, groups in ((c, g) for mask, g in plan_holding_out(targets) for c in tasks_of(targets.known & mask)):
+        (rows,) = targets.known[:, columns].any(1).nonzero(as_tuple=True)
+        task = centred[:, columns] / spreads[columns]
         sample = rows[torch.randperm(len(rows))[:MIX_SONGS]]
         artists = sample if groups is None else groups[sample]
-        mix, noise = choose_mix(kernels(songs[sample], songs[sample]), task[sample], artists)
-        basis = _Basis(kernels, songs[landmarks], mix)
-        features = torch.empty(len(songs), len(landmarks) + 1, device=songs.device)
+        mix, noise = choose_mix(ridge.kernels(songs[sample], songs[sample]), task[sample], artists, prior)
+        basis = _Basis(ridge, landmarks, mix)
+        features = songs.new_ones(len(songs), basis.size + 1)
         for batch, into in zip(songs.split(SONGS_AT_ONCE), features.split(SONGS_AT_ONCE), strict=True):
-            into.copy_(basis(batch))
-        weights, scores = solve(features, task, rows, groups, noise)
-        ridge.dual[:, labels] = basis.dual(weights) * spreads[labels]
-        ridge.intercept[labels] += weights[-1] * spreads[labels]
-        ridge.mix[:, labels] = mix[:, None]
-        held_out[:, labels] += scores * spreads[labels]
-    if ridge.linear:
-        _sum_landmarks(ridge, widths)
+            into[:, :-1] = basis(batch)
+        solution, scores = solve(features.mul_(roots), task * roots, rows, groups, noise)
+        weight[:, columns] = basis.weight(solution[:-1]) * spreads[columns]
+        bias[columns] += solution[-1] * spreads[columns]
+        held_out[:, columns] += scores / roots * spreads[columns]
+        if isinstance(ridge, KernelRidge):
+            ridge.mix[:, columns] = mix[:, None]
+    if isinstance(ridge, KernelRidge):
+        ridge.landmarks, ridge.dual.data, ridge.bias.data = landmarks.half(), weight * len(weight), bias
+    else:
+        ridge.linear.weight.data, ridge.linear.bias.data = (
+            (weight.T * importance * len(weight) ** 0.5).contiguous(),
+            bias,
+        )
     return held_out
 
 
-def _sum_landmarks(ridge: KernelRidge, widths: list[int]) -> None:
-    blocks = zip(ridge.landmarks.float().split(widths, 1), ridge.mix, strict=True)
-    ridge.landmarks = torch.cat([(ridge.dual * mix).T @ block for block, mix in blocks], 1).half()
-    ridge.dual, ridge.mix = torch.eye(len(ridge.landmarks), device=ridge.dual.device), torch.ones_like(ridge.mix)
+def plan_holding_out(targets: Targets) -> Iterator[tuple[Tensor, Tensor | None]]:
+    """Masks that divide the columns, each with what is left out together: artists, else single songs, else nothing.
+
+    Left out with the only artist that has it, a label scores lowest just where it is true. A model that learns from
+    such scores says the opposite of what it was taught.
+    """
+    columns = torch.arange(len(targets.means), device=targets.groups.device)
+    songs, vocabulary = torch.arange(len(targets.groups), device=columns.device), targets.vocabulary
+    yield columns >= len(vocabulary), targets.groups
+    by_artist, by_song = _bear_holding_out(targets, targets.groups), _bear_holding_out(targets, songs)
+    yield by_artist & (columns < len(vocabulary)), targets.groups
+    for labels, groups, unit in ((~by_artist & by_song, songs, "artist"), (~by_artist & ~by_song, None, "song")):
+        if names := dict.fromkeys(vocabulary.labels[label][0] for label in labels.nonzero()[:, 0].tolist()):
+            logger.warning(
+                f"In {', '.join(names)}, labels mostly rest on one {unit} each, so their probabilities are too sure"
+            )
+            yield labels, groups
+
+
+def _bear_holding_out(targets: Targets, groups: Tensor) -> Tensor:
+    """The columns in whose category most examples are of labels that several groups have and several lack."""
+
+    def in_several(cells: Tensor) -> Tensor:
+        return (cells & (groups[:, None] != groups[cells.byte().argmax(0)])).any(0)
+
+    present = targets.known & (targets.columns >= 0.5)
+    absent = targets.known & ~present
+    examples = present.sum(0) * absent.any(0)
+    lost, bear = examples * ~(in_several(present) & in_several(absent)), torch.ones_like(present[0])
+    for span in targets.vocabulary.spans:
+        bear[span] = 2 * lost[span].sum() <= examples[span].sum()
+    return bear
 
 
 def tasks_of(known: Tensor) -> list[Tensor]:
@@ -75,7 +124,9 @@ def tasks_of(known: Tensor) -> list[Tensor]:
     return tasks
 
 
-def choose_mix(kernels: Iterable[Tensor], targets: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
+def choose_mix(
+    kernels: Iterable[Tensor], targets: Tensor, groups: Tensor, prior: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
     """Each block's weight, summing to one, and the noise beside it, towards the highest marginal likelihood.
 
     The labels are taken as Gaussian processes whose covariance is a sum of the blocks' kernels, an effect of the
@@ -87,6 +138,7 @@ def choose_mix(kernels: Iterable[Tensor], targets: Tensor, groups: Tensor) -> tu
     parts = torch.stack([*kernels, same, torch.eye(len(groups), device=groups.device)]).flatten(1)
     blocks = len(parts) - 2
     variances = targets.new_tensor([0.6 / blocks] * blocks + [0.1, 0.6])
+    variances[:blocks] = variances[:blocks] if prior is None else prior
     for _ in range(MIX_ITERATIONS):
         covariance = (variances @ parts).view_as(same) + 1
         covariance.diagonal().add_(JITTER)
@@ -99,24 +151,36 @@ def choose_mix(kernels: Iterable[Tensor], targets: Tensor, groups: Tensor) -> tu
 
 
 class _Basis:
-    """Nyström features of the mixed kernel, and a constant. They are exact when every song is a landmark."""
+    """Features whose products give the mixed kernel: the scaled columns, or Nyström features if those are fewer.
 
-    def __init__(self, kernels: Callable[[Tensor, Tensor], Iterable[Tensor]], landmarks: Tensor, mix: Tensor) -> None:
-        self.kernels, self.landmarks, self.mix = kernels, landmarks, mix
-        gram = self._kernel(landmarks)
-        gram.diagonal().add_(JITTER)
-        self.root = cholesky(gram.double()).float()
+    Nyström features are exact when every song is a landmark.
+    """
+
+    def __init__(self, ridge: KernelRidge | LinearRidge, landmarks: Tensor, mix: Tensor) -> None:
+        self.ridge, self.landmarks, self.mix = ridge, landmarks, mix
+        widths = torch.tensor(ridge.widths, device=mix.device)
+        self.scales = (SHARPNESS * mix / widths).repeat_interleave(widths)
+        self.root, self.size = None, landmarks.shape[1]
+        if isinstance(ridge, KernelRidge) or len(landmarks) < self.size:
+            gram = self._kernel(landmarks)
+            gram.diagonal().add_(JITTER)
+            self.root, self.size = cholesky(gram.double()).float(), len(landmarks)
 
     def __call__(self, songs: Tensor) -> Tensor:
-        features = solve_triangular(self.root.T, self._kernel(songs), upper=True, left=False)
-        return torch.cat([features, torch.ones_like(features[:, :1])], 1)
+        if self.root is None:
+            return songs * self.scales.sqrt()
+        return solve_triangular(self.root.T, self._kernel(songs), upper=True, left=False)
 
-    def dual(self, weights: Tensor) -> Tensor:
-        return solve_triangular(self.root.T, weights[:-1], upper=True)
+    def weight(self, solution: Tensor) -> Tensor:
+        """Weights of the features as those of a kernel model's landmarks, or of a linear model's columns."""
+        if self.root is None:
+            return self.scales.sqrt()[:, None] * solution
+        dual = solve_triangular(self.root.T, solution, upper=True)
+        return dual if isinstance(self.ridge, KernelRidge) else self.scales[:, None] * (self.landmarks.T @ dual)
 
     def _kernel(self, songs: Tensor) -> Tensor:
         total = songs.new_zeros(len(songs), len(self.landmarks))
-        for kernel, weight in zip(self.kernels(songs, self.landmarks), self.mix, strict=True):
+        for kernel, weight in zip(self.ridge.kernels(songs, self.landmarks), self.mix, strict=True):
             total.addcmul_(kernel, weight)
         return total
 

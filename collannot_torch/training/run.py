@@ -1,122 +1,157 @@
-"""One training run: its Lightning trainers, their checkpoints, the progress bar and the TensorBoard log."""
+"""One training run: its processes, its Lightning trainers, their checkpoints, and the TensorBoard log."""
 
+import inspect
 import logging
+import os
 import shutil
 import signal
 import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
-from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning import Callback, LightningDataModule, LightningModule, Trainer
 from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.loggers import TensorBoardLogger
+from pytorch_lightning.plugins.environments import (
+    ClusterEnvironment,
+    LightningEnvironment,
+    SLURMEnvironment,
+    TorchElasticEnvironment,
+)
 from pytorch_lightning.strategies import DDPStrategy, SingleDeviceStrategy
-from pytorch_lightning.utilities.exceptions import SIGTERMException
-from torch.utils.data import DataLoader
+from pytorch_lightning.utilities.exceptions import MisconfigurationException, SIGTERMException
 
-from collannot_torch.features.streams import best_device
+from collannot_torch.errors import CollannotError
+from collannot_torch.extraction.devices import choose_device
 from collannot_torch.io.progress import Progress
-from collannot_torch.training.launch import join_launch
+from collannot_torch.labels.spelling import suggestion
 
 logger = logging.getLogger(__name__)
 
 CHECKPOINT_SECONDS = 5.0
 """The least time between two checkpoints. They are written at the end of an epoch."""
 
-LOG_SECONDS = 5.0
+SHELL_JOBS = ("bash", "interactive")
+"""Under these job names, Lightning takes a SLURM step for a shell whose other tasks run nothing. So do we."""
+
+
+@dataclass(frozen=True)
+class Launch:
+    rank: int = 0
+    processes: int = 1
+    nodes: int = 1
+    environment: ClusterEnvironment = field(default_factory=LightningEnvironment)
+    """Left to find one itself, Lightning would take a lone process in a SLURM allocation for one task of many."""
+
+
+def join_launch() -> Launch:
+    """Also makes this process's own GPU the current one."""
+    environment: ClusterEnvironment
+    if TorchElasticEnvironment.detect():
+        environment, nodes = TorchElasticEnvironment(), int(os.environ["GROUP_WORLD_SIZE"])
+    elif int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1 and SLURMEnvironment.job_name() not in SHELL_JOBS:
+        tasks, nodes = int(os.environ["SLURM_STEP_NUM_TASKS"]), int(os.environ["SLURM_STEP_NUM_NODES"])
+        # Lightning reads the step's shape from these, which `srun` may leave as they are for the whole allocation.
+        os.environ.update(SLURM_NTASKS_PER_NODE=str(tasks // nodes), SLURM_NNODES=str(nodes))
+        environment = SLURMEnvironment(auto_requeue=False)
+    else:
+        return Launch()
+    processes = environment.world_size()
+    per_node = processes // nodes
+    if processes % nodes or environment.global_rank() != environment.node_rank() * per_node + environment.local_rank():
+        raise CollannotError("every node must run the same number of processes, with consecutive ranks")
+    if torch.cuda.is_available():
+        if (gpus := torch.cuda.device_count()) < per_node:
+            raise CollannotError(
+                f"{per_node} processes on a node need a GPU each, and this one sees {gpus}; "
+                "with srun, ask for --gpus-per-node and not --gpus-per-task"
+            )
+        torch.cuda.set_device(environment.local_rank())
+    return Launch(environment.global_rank(), processes, nodes, environment)
+
+
+def check_trainer_options(options: dict[str, Any]) -> None:
+    """Refuse what Lightning would refuse only after the songs have been analysed."""
+    names = list(inspect.signature(Trainer).parameters)
+    for name in options.keys() - names:
+        raise CollannotError(f"Lightning's Trainer has no option {name!r}{suggestion(name, names)}")
+    if str(options.get("precision")).endswith("-true") and options["precision"] != "32-true":
+        raise CollannotError("a model keeps its weights in float32: choose the precision bf16-mixed or 16-mixed")
+    with _quiet_lightning():
+        Run().trainer(1, [], options)
 
 
 class Run:
-    """`job` names the data and the settings: an interrupted run is resumed only by one of the same name."""
+    """`name` stands for the data and the settings: an interrupted run is resumed only by one of the same name."""
 
-    def __init__(self, folder: Path | None = None, job: str = "", device: torch.device | None = None) -> None:
+    def __init__(self, folder: Path | None = None, name: str = "", device: torch.device | None = None) -> None:
         self.launch = join_launch()
-        self.rank, self.processes = self.launch.rank, self.launch.processes
-        self.device = device or best_device()
-        self.unfinished = None if folder is None else folder / f"unfinished-{job}"
-        self.logger = None if folder is None else _Logger(folder)
+        self.device = device or choose_device()
+        if self.device.type == "mps":  # The statistics need float64, which MPS lacks. It still computes the features.
+            self.device = torch.device("cpu")
+        self.unfinished = None if folder is None else folder / f"unfinished-{name}"
+        version = time.strftime("%Y-%m-%d-%H%M%S")
+        self.logger = None if folder is None else TensorBoardLogger(folder, "", version, default_hp_metric=False)
 
-    def fit(self, module: LightningModule, loader: DataLoader[Any], stage: str, epochs: int, **options: Any) -> None:
-        """The loader hands each process its own share, and the same number of batches to all."""
+    def trainer(self, epochs: int, callbacks: list[Callback], options: dict[str, Any]) -> Trainer:
+        """`options` are the user's, and win over ours. Their callbacks join ours."""
+        launch, theirs = self.launch, options.get("callbacks") or []
+        ours = {
+            "max_epochs": epochs,
+            "logger": self.logger or False,
+            "enable_progress_bar": False,
+            "enable_model_summary": False,
+            "num_sanity_val_steps": 0,
+            "accelerator": self.device.type,
+            "devices": launch.processes // launch.nodes,
+            "num_nodes": launch.nodes,
+            "plugins": launch.environment,
+            "strategy": DDPStrategy(broadcast_buffers=False)
+            if launch.processes > 1
+            else SingleDeviceStrategy(self.device),
+        }
+        try:
+            return Trainer(
+                **ours | options | {"callbacks": [*callbacks, *(theirs if isinstance(theirs, list) else [theirs])]}
+            )
+        except (MisconfigurationException, ValueError, TypeError, AttributeError) as error:
+            raise CollannotError(f"Lightning refuses the trainer's options: {error}") from error
+
+    def fit(self, module: LightningModule, data: LightningDataModule, stage: str, epochs: int, **options: Any) -> None:
         checkpoint = None if self.unfinished is None else self.unfinished / f"{stage}.ckpt"
         resume = checkpoint is not None and checkpoint.exists()
         if resume:
             logger.info(f"Resuming {stage} from {checkpoint}")
-        together = self.processes > 1
-        progress = Progress(f"Fitting {stage}", epochs * len(loader))
+        progress = Progress(f"Fitting {stage}")
         # Every epoch draws a random number, and what follows must not depend on how many a resumed run skipped.
-        with torch.random.fork_rng(devices=[]), _quiet_lightning(), _honest_exits(), progress:
-            trainer = Trainer(
-                max_epochs=epochs,
-                logger=self.logger or False,
-                callbacks=[_Progress(progress), _Save(checkpoint)],
-                enable_progress_bar=False,
-                enable_model_summary=False,
-                use_distributed_sampler=False,
-                log_every_n_steps=0,
-                accelerator=self.device.type,
-                devices=self.processes // self.launch.nodes,
-                num_nodes=self.launch.nodes,
-                plugins=self.launch.environment,
-                strategy=DDPStrategy(broadcast_buffers=False) if together else SingleDeviceStrategy(self.device),
-                **options,
-            )
-            trainer.fit(module, loader, ckpt_path=checkpoint if resume else None, weights_only=True)
+        with torch.random.fork_rng(devices=[]), torch.enable_grad(), _quiet_lightning(), _honest_exits(), progress:
+            trainer = self.trainer(epochs, [_Progress(progress), _Save(checkpoint)], options)
+            progress.total = len(data.train_dataloader()) * (trainer.max_epochs or epochs)
+            trainer.fit(module, data, ckpt_path=checkpoint if resume else None, weights_only=True)
         module.to(self.device)
 
     def finish(self) -> None:
         if self.logger is not None:
             self.logger.finalize("success")
-        if self.unfinished is not None and self.rank == 0:
+        if self.unfinished is not None and self.launch.rank == 0:
             shutil.rmtree(self.unfinished, ignore_errors=True)
 
 
-class _Logger(TensorBoardLogger):
-    """Writes in bulk. To read each step's values at once, the host would have to wait for the GPU."""
-
-    def __init__(self, folder: Path) -> None:
-        super().__init__(folder, "", time.strftime("%Y-%m-%d-%H%M%S"), default_hp_metric=False)
-        self.waiting: list[tuple[Any, int | None]] = []
-        self.written = time.monotonic()
-
-    def log_metrics(self, metrics: Any, step: int | None = None) -> None:
-        self.waiting.append((dict(metrics), step))
-        if time.monotonic() - self.written >= LOG_SECONDS:
-            self._write()
-
-    def finalize(self, status: str) -> None:
-        self._write()
-        super().finalize(status)
-
-    def _write(self) -> None:
-        for metrics, step in self.waiting:
-            super().log_metrics(metrics, step)
-        self.waiting, self.written = [], time.monotonic()
-
-
 class _Progress(Callback):
-    """Moves the bar, and hands the logger what the step has logged, still as tensors."""
-
     def __init__(self, progress: Progress) -> None:
         self.progress = progress
 
-    def on_train_batch_end(
-        self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Any, index: int
-    ) -> None:
+    def on_train_batch_end(self, *_: Any) -> None:  # type: ignore[override]
         self.progress.advance()
-        if isinstance(trainer.logger, _Logger) and trainer.callback_metrics:
-            trainer.logger.log_metrics(trainer.callback_metrics, trainer.global_step)
 
 
 class _Save(Checkpoint):
-    """Lightning's `ModelCheckpoint` waits for optimiser steps, and EM takes none.
-
-    A plain `Callback` would be called before the module ends its epoch, and so miss the M step.
-    """
+    """Unlike `ModelCheckpoint`, saves by the clock but only at the end of an epoch, where a run resumes exactly."""
 
     def __init__(self, path: Path | None) -> None:
         self.path, self.saved = path, time.monotonic()

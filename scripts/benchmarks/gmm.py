@@ -7,34 +7,23 @@ from functools import partial
 
 import numpy as np
 import torch
-from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
-from sklearn.preprocessing import scale
 from torch import Tensor
 
 from benchmarks.timing import Bench, Row, best_time
-from collannot_torch.config import GmmSettings
-from collannot_torch.extraction import FeatureFile
+from collannot_torch.config import load_config
 from collannot_torch.features.streams import Steps
 from collannot_torch.labels import read_labels
-from collannot_torch.models.mixtures import Mixtures
-from collannot_torch.training.duan import CROSS_FIT_FOLDS, states_of
-from collannot_torch.training.em import BACKGROUND_ITERATIONS, BACKGROUND_POINTS, States, fit_mixtures
+from collannot_torch.training import Corpus, ExpectationMaximisation, SongDataModule, load_songs
+from collannot_torch.training.duan import BACKGROUND_POINTS
+from collannot_torch.training.em import BACKGROUND_ITERATIONS, States, states_of
 from collannot_torch.training.run import Run
 
 SONGS = 120
 SEEDS = 3
-SETTINGS = GmmSettings()
-
-
-def projected_beats(bench: Bench) -> tuple[list[Tensor], States]:
-    table = read_labels([bench.data / "cal500" / "labels.csv"]).subset(np.arange(SONGS))
-    features = FeatureFile(bench.data / "cal500" / "features.npz")
-    songs = [features[song]["features"] for song in table.songs]
-    beats = PCA(SETTINGS.variance).fit_transform(scale(torch.cat(songs).double().numpy()))
-    states = states_of(torch.tensor(table.present), torch.tensor(table.known), torch.empty(0, 2, dtype=torch.long))
-    return list(torch.tensor(beats).float().split([len(song) for song in songs])), states
+CONFIG = load_config("duan-gmm")
+SETTINGS = CONFIG.gmm
 
 
 def beats_by_state(songs: list[Tensor], states: States) -> Iterator[tuple[int, Tensor]]:
@@ -43,11 +32,12 @@ def beats_by_state(songs: list[Tensor], states: States) -> Iterator[tuple[int, T
             yield state, torch.cat([songs[row] for row in rows])
 
 
-def fit_ours(songs: list[Tensor], states: States, fits: list[Tensor]) -> None:
-    """Adds a fit with a new seed."""
+def fit_ours(corpus: Corpus, fits: list[ExpectationMaximisation]) -> None:
+    """Adds a fit with a new seed. Unlike the peer's, its time includes the PCA and each iteration's validation."""
     torch.manual_seed(len(fits))
-    folds = torch.arange(len(songs)) % CROSS_FIT_FOLDS
-    fits.append(fit_mixtures(songs, states, folds, SETTINGS, Run(device=torch.device("cpu"))).fitted())
+    data = SongDataModule(corpus)
+    fits.append(ExpectationMaximisation(data, CONFIG))
+    Run(device=torch.device("cpu")).fit(fits[-1], data, "mixtures", SETTINGS.iterations)
 
 
 def fit_peer(songs: list[Tensor], states: States, fits: list[dict[int, GaussianMixture]]) -> None:
@@ -61,16 +51,19 @@ def fit_peer(songs: list[Tensor], states: States, fits: list[dict[int, GaussianM
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    songs, states = projected_beats(bench)
-    ours: list[Tensor] = []
+    table = read_labels([bench.data / "cal500" / "labels.csv"]).subset(np.arange(SONGS))
+    corpus = load_songs(table, None, bench.data / "cal500" / "features.npz")
+    ours: list[ExpectationMaximisation] = []
     peers: list[dict[int, GaussianMixture]] = []
-    seconds = best_time(partial(fit_ours, songs, states, ours), SEEDS)
+    seconds = best_time(partial(fit_ours, corpus, ours), SEEDS)
+    songs = [ours[0].model.projection(song["features"]) for song in corpus.songs]
+    states = states_of(torch.tensor(table.present), torch.tensor(table.known), torch.empty(0, 2, dtype=torch.long))
     peer_seconds = best_time(partial(fit_peer, songs, states, peers), SEEDS)
 
-    mixtures, likelihoods, counts = Mixtures(), [], []
+    likelihoods, counts = [], []
     for state, beats in beats_by_state(songs, states):
-        mixtures.coefficients = torch.stack([fit[state] for fit in ours])
-        own = mixtures(Steps(beats[None], torch.tensor([len(beats)])))[0].tolist()
+        steps = Steps(beats[None], torch.tensor([len(beats)]))
+        own = [float(fit.model.mixtures(steps)[0, state]) for fit in ours]
         likelihoods.append((own, [fit[state].score(beats.numpy()) for fit in peers]))
         counts.append(len(beats))
     own, peer = (f"{side.min():.2f} to {side.max():.2f}" for side in np.average(likelihoods, 0, counts))

@@ -10,22 +10,23 @@ from scipy.sparse import csr_array
 from sklearn.neighbors import NearestNeighbors
 
 from benchmarks.timing import Bench, Row, best_time
-from collannot_torch.config import KnnSettings
+from collannot_torch import Category, Vocabulary
+from collannot_torch.config import load_config
 from collannot_torch.features.streams import Steps
-from collannot_torch.models.header import StreamShape
+from collannot_torch.models.header import Header, StreamShape
 from collannot_torch.models.knn import RANKED, WeightedVote
 
 SONGS, QUERIES, DIMS, LABELS = 100_000, 2000, 30, 40
-SETTINGS = KnnSettings()
+CONFIG = load_config("sordo-knn")
 
 
 def remember(songs: np.ndarray, present: np.ndarray) -> WeightedVote:
     """A model whose songs are projected already."""
-    model = WeightedVote(SETTINGS, {"features": StreamShape(DIMS, 1)}, classifies=False)
-    model.placement.projection.mean, model.placement.projection.basis = torch.zeros(DIMS), torch.eye(DIMS)
+    vocabulary = Vocabulary((Category("tags", tuple(map(str, range(LABELS))), 0, LABELS),))
+    sizes = {"songs": SONGS, "components": DIMS}
+    model = WeightedVote(Header(CONFIG, vocabulary, {"features": StreamShape(DIMS, 1)}, False, sizes=sizes))
     model.register_buffer("pca", torch.tensor(songs))
-    model.weights, model.present = torch.ones(1), torch.tensor(present)
-    model.known = torch.ones_like(model.present)
+    model.requires_grad_(False).votes.copy_(torch.tensor(present))
     return model
 
 
@@ -33,7 +34,7 @@ def peer_affinities(songs: np.ndarray, present: np.ndarray, queries: np.ndarray)
     """Eq. 1 to the same depth as ours, as a sparse product."""
     order = NearestNeighbors(algorithm="brute").fit(songs).kneighbors(queries, RANKED, return_distance=False)
     rank = np.arange(1, SONGS + 1, dtype=np.float32)
-    weights = np.where(rank <= SETTINGS.neighbours, 1, rank**-2)
+    weights = np.where(rank <= CONFIG.knn.neighbours, 1, rank**-2)
     far = weights[RANKED:].mean()
     starts = RANKED * np.arange(QUERIES + 1)
     near = csr_array((np.tile(weights[:RANKED] - far, QUERIES), order.ravel(), starts), (QUERIES, SONGS))
@@ -57,7 +58,7 @@ def run(bench: Bench) -> Iterator[Row]:
     model, results = remember(songs, present), {}
 
     def ours() -> None:
-        results["ours"] = model({"features": Steps.single(torch.tensor(queries))}).belief.unary.sigmoid().numpy()
+        results["ours"] = model({"features": Steps.single(torch.tensor(queries))}).potentials.unary.sigmoid().numpy()
 
     def peer() -> None:
         results["peer"] = peer_affinities(songs, present, queries)

@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 import torch
+from collannot_torch.models.readout import couple
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from collannot_torch.inference import Evidence, MeanField, Potentials
-from collannot_torch.models.readout import couple
 
 from .evidence import CONFLICTS, MIDDLES, QUESTIONS, VOCABULARY, question_loadings
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import cast
 
 import torch
+from collannot_torch.models.summary import Summary
 from torch import Tensor
 
 from collannot_torch.config import Config
@@ -13,7 +14,6 @@ from collannot_torch.features.streams import Song, collate, in_batches
 from collannot_torch.models.header import Header, StreamShape
 from collannot_torch.models.inputs import conform
 from collannot_torch.models.kernel import KernelCrf
-from collannot_torch.models.summary import Summary
 from collannot_torch.tagger import Tagger
 from collannot_torch.training.moments import Moments, fit_standardise
 

@@ -81,7 +81,7 @@ def test_every_bad_row_is_named_with_its_line_before_any_work(collannot):
             ("-o", "mine", "--features", "few.npz"),
             "lacks 1 of the table's songs, such as 's1'; it has ids such as 's0'",
         ),
-        (("-o", "mine"), "name an .npz of them with --features"),
+        (("-o", "mine"), "needs an .npz of their features"),
     ],
 )
 def test_a_wrong_call_writes_no_model_and_replaces_nothing(collannot, arguments, message):

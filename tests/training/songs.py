@@ -15,6 +15,7 @@ from tests.audio.sounds import tune, write
 PAPER_CONFIGS = ("duan-gmm", "duan-collective-gmm", "duan-crf", "duan-collective-crf", "sordo-knn", "sordo-hybrid")
 VOCABULARY = Vocabulary((Category("genre", ("folk", "metal", "jazz"), 1, 1), Category("mood", ("calm", "dark"), 0, 2)))
 QUICK = ("gmm.components=2", "gmm.iterations=3", "crf.steps=12", "crf.learning_rate=0.3", "knn.neighbours=5")
+QUIET = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False, "enable_model_summary": False}
 
 
 def quick(name, *overrides):

@@ -19,9 +19,13 @@ def test_the_log_has_scores_matrices_a_map_and_clips_whatever_the_labels_are_cal
 
     (folder,) = (tmp_path / "runs").iterdir()
     events, valid = EventAccumulator(str(folder)).Reload(), corpus.subset(range(12, 18))
-    assert {"train/F of genre", "valid/F of mood"} <= set(events.Tags()["scalars"])
+    assert {"final cross-fitted/F of genre", "final valid/F of mood", "train/loss", "valid/loss"} <= set(
+        events.Tags()["scalars"]
+    )
     expected = 100 * mean_auc(valid.table, tagger.predict(valid.songs).scores)
-    assert events.Scalars("valid/AUC")[0].value == pytest.approx(expected, abs=0.01)
+    for name in ("valid/AUC", "final valid/AUC"):
+        assert events.Scalars(name)[-1].value == pytest.approx(expected, abs=0.01)
+    assert b"gmm.components" in events.PluginTagToContent("hparams")["_hparams_/session_start_info"]
     assert events.Tags()["images"] == ["labels/NormMI", "labels/coupling"]
     assert len(events.Tags()["audio"]) == 4
     (metadata,) = folder.rglob("metadata.tsv")

@@ -9,12 +9,11 @@ from torch._subclasses import FakeTensorMode
 from collannot_torch.features.settings import FeatureSettings
 from collannot_torch.features.streams import collate
 from collannot_torch.models import knn
-from collannot_torch.training import pieces, run, sordo, train
-from collannot_torch.training.crf import CrfTraining
+from collannot_torch.training import GradientTraining, duan, run, sordo, train
 from tests.training.pretend_gpu import DEVICE, PretendGpu
 from tests.training.songs import PAPER_CONFIGS, collection, quick
 
-METHODS = ("duan-collective-gmm", "duan-collective-crf", "sordo-hybrid")
+METHODS = ("fast", "duan-collective-gmm", "duan-collective-crf", "sordo-hybrid")
 
 
 def with_every_stream(corpus):
@@ -25,11 +24,10 @@ def with_every_stream(corpus):
 
 @pytest.fixture
 def pretend_gpu(monkeypatch):
-    monkeypatch.setattr(run, "best_device", lambda: DEVICE)
+    monkeypatch.setattr(run, "choose_device", lambda: DEVICE)
     monkeypatch.setattr(run, "Trainer", lambda **options: Trainer(**options | {"accelerator": "cpu"}))
     monkeypatch.setattr(CPUAccelerator, "setup_device", lambda *_: None)
-    monkeypatch.setitem(pieces.PRODUCT_VALUES, DEVICE.type, 5000)
-    monkeypatch.setitem(pieces.PRODUCTS_PER_BATCH, DEVICE.type, 1)
+    monkeypatch.setitem(duan.PRODUCT_VALUES, DEVICE.type, 5000)
     with PretendGpu() as gpu:
         yield gpu
 
@@ -46,10 +44,11 @@ def test_the_pretend_gpu_objects_to_what_a_real_one_would(pretend_gpu):
 @pytest.mark.parametrize("name", METHODS)
 def test_training_keeps_to_the_device_and_waits_no_more_often_for_more_steps(name, pretend_gpu, monkeypatch):
     corpus, waits = with_every_stream(collection(24)), []
-    for steps in (3, 5):
+    for steps in (2, 3):
         monkeypatch.setattr(sordo, "WEIGHT_STEPS", steps)
+        monkeypatch.setitem(duan.PRODUCT_VALUES, DEVICE.type, 10_000 // steps)
         monkeypatch.setattr(knn, "PAIRS_AT_ONCE", 1000 // steps)
-        tagger = train(corpus, quick(name, f"gmm.iterations={steps}", f"crf.steps={steps}"))
+        tagger = train(corpus, quick(name, "crf.steps=1", f"crf.batch_size={24 // steps}"))
         assert tagger.predict(corpus.songs).scores.isfinite().all()
         assert {tensor.device for tensor in tagger.state_dict().values() if tensor.numel()} == {DEVICE}
         waits.append(pretend_gpu.waits.copy())
@@ -57,18 +56,19 @@ def test_training_keeps_to_the_device_and_waits_no_more_often_for_more_steps(nam
     assert waits[0] == waits[1]
 
 
-def test_a_logged_run_reads_its_curves_in_bulk_and_draws_its_log_from_the_device(pretend_gpu, monkeypatch, tmp_path):
-    monkeypatch.setattr(run, "LOG_SECONDS", 1000)
+def test_a_logged_run_waits_for_the_device_only_between_epochs_and_draws_its_log_from_the_device(
+    pretend_gpu, monkeypatch, tmp_path
+):
     monkeypatch.setattr(run, "CHECKPOINT_SECONDS", 1000)
-    step, waits = CrfTraining.training_step, []
+    step, waits = GradientTraining.training_step, []
 
     def counted(module, batch):
         waits.append(pretend_gpu.waits.total())
         return step(module, batch)
 
-    monkeypatch.setattr(CrfTraining, "training_step", counted)
-    train(collection(24), quick("duan-collective-crf", "crf.steps=6", "crf.batch_size=12"), run_folder=tmp_path)
-    assert waits[1:] == waits[1:2] * 5
+    monkeypatch.setattr(GradientTraining, "training_step", counted)
+    train(collection(24), quick("duan-collective-crf", "crf.steps=6", "crf.batch_size=6"), run_folder=tmp_path)
+    assert len(waits) == 12 and all(len(set(waits[start : start + 4])) == 1 for start in (0, 4, 8))
 
 
 @pytest.mark.parametrize("name", METHODS)
@@ -86,7 +86,7 @@ def test_scoring_reads_no_value_on_the_host(name):
 def test_a_gpu_trains_the_same_model_as_the_cpu(name, gpu, monkeypatch):
     corpus = with_every_stream(collection())
     on_gpu = train(corpus, quick(name))
-    monkeypatch.setattr(run, "best_device", lambda: torch.device("cpu"))
+    monkeypatch.setattr(run, "choose_device", lambda: torch.device("cpu"))
     on_cpu = train(corpus, quick(name))
     assert (on_gpu.device.type, on_cpu.device.type) == ("cuda", "cpu")
     torch.testing.assert_close(on_gpu.predict(corpus.songs)[0], on_cpu.predict(corpus.songs)[0], atol=0.02, rtol=0)

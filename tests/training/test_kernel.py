@@ -62,7 +62,8 @@ def test_probabilities_are_near_the_true_ones_also_with_unknown_cells(unknown):
 
 def test_a_linear_kernel_keeps_no_songs():
     tagger = trained("kernel.linear=true")
-    assert len(tagger.model.ridge.landmarks) == len(VOCABULARY)
+    assert tagger.model.ridge.linear.weight.shape == (len(VOCABULARY), 3)
+    assert all(500 not in tensor.shape for tensor in tagger.model.state_dict().values())
     assert abs(tagger.predict(NEW.songs).scores[:, UP].numpy() - CHANCE).mean() < 0.05
 
 

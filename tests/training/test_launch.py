@@ -27,10 +27,9 @@ run.main(["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port
 WORKER = """
 import os, sys
 import psutil
-from collannot_torch.training import pieces, train
+from collannot_torch.training import train
 from tests.training.songs import collection, quick
 
-pieces.PRODUCT_VALUES["cpu"], pieces.PRODUCTS_PER_BATCH["cpu"] = 5000, 1
 tagger = train(collection(47), quick(*sys.argv[2:]), run_folder=f"{sys.argv[1]}/run")
 tagger.save(f"{sys.argv[1]}/{os.environ['RANK']}.safetensors")
 sockets = [*psutil.Process().net_connections(), *psutil.Process().parent().net_connections()]
@@ -50,8 +49,8 @@ def test_two_processes_under_torchrun_train_the_model_that_one_does(tmp_path):
     subprocess.run(command, env=environment, cwd=Path(__file__).parents[2], check=True, timeout=600)
     first, second = (Tagger.load(tmp_path / f"{rank}.safetensors", "cpu") for rank in range(2))
     alone = train(collection(47), quick(*SETTINGS)).cpu()
-    assert first.identity == second.identity
-    torch.testing.assert_close(*(t.model.likelihoods.state_dict() for t in (first, alone)), atol=1e-4, rtol=1e-4)
+    assert first.header.identity == second.header.identity
+    torch.testing.assert_close(*(t.model.mixtures.state_dict() for t in (first, alone)), atol=1e-4, rtol=1e-4)
     torch.testing.assert_close(*(t.model.readout.state_dict() for t in (first, alone)), atol=1e-3, rtol=1e-3)
     assert len(list(tmp_path.glob("run/*"))) == 1
 

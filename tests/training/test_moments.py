@@ -5,7 +5,7 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import minmax_scale, scale
 
 from collannot_torch.errors import CollannotError
-from collannot_torch.models.projection import OUTLIER, Projection, Standardise
+from collannot_torch.models.layers import OUTLIER, Standardise
 from collannot_torch.training.moments import Moments, fit_projection, fit_standardise
 
 
@@ -18,8 +18,8 @@ def rows():
 
 @pytest.mark.parametrize(("spread", "scaler", "variance"), [("deviation", scale, 0.95), ("range", minmax_scale, 0.75)])
 def test_streamed_pca_is_scikit_learns(rows, spread, scaler, variance):
-    projection, moments = Projection(), Moments(rows.split(70), with_covariance=True)
-    fit_projection(projection, moments, getattr(moments, spread), variance)
+    moments = Moments(rows.split(70), with_covariance=True)
+    projection = fit_projection(moments, getattr(moments, spread), variance)
     ours, expected = projection(rows).numpy(), PCA(variance).fit_transform(scaler(rows[:, :-1].double().numpy()))
     assert ours.shape == expected.shape
     np.testing.assert_allclose(ours * np.sign((ours * expected).sum(0)), expected, atol=1e-3)
@@ -27,13 +27,13 @@ def test_streamed_pca_is_scikit_learns(rows, spread, scaler, variance):
 
 
 def test_keeping_all_the_variance_keeps_no_empty_component(rows):
-    projection, moments = Projection(), Moments([torch.cat([rows[:, :3], rows[:, :3]], 1)], with_covariance=True)
-    fit_projection(projection, moments, moments.deviation, 1.0)
+    moments = Moments([torch.cat([rows[:, :3], rows[:, :3]], 1)], with_covariance=True)
+    projection = fit_projection(moments, moments.deviation, 1.0)
     assert projection.basis.shape == (6, 3)
 
 
 def test_standardising_is_scikit_learns_with_outliers_clipped(rows):
-    standardise = Standardise()
+    standardise = Standardise(9)
     fit_standardise(standardise, Moments(rows.split(70)))
     np.testing.assert_allclose(standardise(rows), scale(rows.double().numpy()).clip(-OUTLIER, OUTLIER), atol=1e-3)
     assert standardise(torch.full((9,), 1e9)).tolist() == [OUTLIER] * 8 + [0]
@@ -42,4 +42,4 @@ def test_standardising_is_scikit_learns_with_outliers_clipped(rows):
 def test_identical_songs_are_refused():
     moments = Moments([torch.ones(5, 3)], with_covariance=True)
     with pytest.raises(CollannotError, match="same features"):
-        fit_projection(Projection(), moments, moments.deviation, 0.95)
+        fit_projection(moments, moments.deviation, 0.95)

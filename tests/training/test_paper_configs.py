@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from collannot_torch import Tagger
-from collannot_torch.audio.recording import Recording
+from collannot_torch.audio.recording import read_waveform
 from collannot_torch.training import load_songs, train
 from tests.training.songs import PAPER_CONFIGS, collection, mean_auc, quick, tunes
 
@@ -30,8 +30,7 @@ def test_trained_on_audio_it_scores_a_file_as_it_does_its_waveform(name, tmp_pat
     (annotation,) = tagger.tag(table.songs[0])
     assert annotation["labels"]["genre"] == ["folk"]
     scores = torch.tensor([p for own in annotation["scores"].values() for p in own.values()])
-    (excerpt,) = Recording(table.songs[0], 30)
-    torch.testing.assert_close(tagger(torch.tensor(excerpt.waveform)[None])[0], scores, atol=2e-3, rtol=0)
+    torch.testing.assert_close(tagger(torch.tensor(read_waveform(table.songs[0]))[None])[0], scores, atol=1e-4, rtol=0)
 
 
 def test_with_musicnn_among_the_features_its_tags_replace_sordos_own_classifiers(musicnn_weights, tmp_path):

@@ -3,13 +3,13 @@ import torch
 from sklearn.linear_model import Ridge
 from sklearn.metrics.pairwise import rbf_kernel
 
-from collannot_torch.models.ridge import SHARPNESS, KernelRidge
+from collannot_torch.models.kernel import SHARPNESS, KernelRidge
 from collannot_torch.training import ridge
 
 
 def test_kernels_are_scikit_learns():
     queries, references = torch.randn(5, 7), torch.randn(9, 7)
-    kernels = KernelRidge().kernels(queries, references, [3, 4])
+    kernels = KernelRidge([3, 4], 1, 1).kernels(queries, references)
     for kernel, columns in zip(kernels, (slice(3), slice(3, 7)), strict=True):
         gamma = SHARPNESS / queries[:, columns].shape[1]
         np.testing.assert_allclose(kernel, rbf_kernel(queries[:, columns], references[:, columns], gamma), atol=1e-5)
@@ -36,7 +36,7 @@ def test_the_mix_prefers_the_block_that_holds_the_labels_to_one_that_knows_the_a
     telling, artists, noise = torch.randn(240, 4), torch.randn(40, 30)[groups], torch.randn(240, 4)
     targets = 0.6 * telling + 0.6 * torch.randn(40, 4)[groups] + 0.4 * torch.randn(240, 4)
     songs = torch.cat([telling, artists, noise], 1)
-    mix, _ = ridge.choose_mix(KernelRidge().kernels(songs, songs, [4, 30, 4]), targets, groups)
+    mix, _ = ridge.choose_mix(KernelRidge([4, 30, 4], 1, 1).kernels(songs, songs), targets, groups)
     assert mix[0] > 2 * mix[1] > 4 * mix[2]
 
 

@@ -1,22 +1,25 @@
+import numpy as np
 import torch
 
-from collannot_torch import Category, Vocabulary
+from collannot_torch import Category, Tagger, Vocabulary
 from collannot_torch.config import load_config
-from collannot_torch.models.decision import Decision
+from collannot_torch.labels import LabelTable
 from collannot_torch.models.header import Header
-from collannot_torch.training import decision
+from collannot_torch.training import thresholds
 
 
 def fitted(probabilities, fewest, most):
     vocabulary = Vocabulary((Category("tags", tuple("abcdef"), fewest, most),))
-    rule = Decision(Header(load_config("fast"), vocabulary, {}, reads_audio=False))
-    decision.fit_decision(rule, probabilities, torch.ones_like(probabilities).bool(), probabilities.mean(0))
-    return rule.for_expected_f(probabilities)
+    tagger = Tagger(Header(load_config("fast"), vocabulary, {}, reads_audio=False), torch.nn.Identity())
+    present = probabilities.bernoulli().bool().numpy()
+    table = LabelTable(("",) * len(present), False, vocabulary, present, present | True, np.arange(len(present)))
+    thresholds.fit_thresholds(tagger, probabilities, table, table)
+    return tagger.decision.by_thresholds(probabilities)
 
 
 def expected_f(probabilities, said):
     hits, size = (probabilities * said).sum(0), (said + probabilities).sum(0)
-    return 2 * hits.sum() / size.sum() + decision.MACRO_WEIGHT * (2 * hits / size).mean()
+    return 2 * hits.sum() / size.sum() + thresholds.MACRO_WEIGHT * (2 * hits / size).mean()
 
 
 def test_no_change_to_a_labels_threshold_has_a_better_expected_f():

@@ -12,7 +12,7 @@ from collannot_torch.config import CrfSettings
 from collannot_torch.models.checkpoint import fingerprint
 from tests.material import GOLDEN
 
-MODEL, SONGS = GOLDEN / "crf.safetensors", GOLDEN / "songs.npz"
+MODEL, SONGS = GOLDEN.with_name("format-2") / "crf.safetensors", GOLDEN / "songs.npz"
 BYTES = MODEL.read_bytes()
 
 
@@ -25,7 +25,7 @@ def rewrite(tmp_path):
             header, tensors = json.loads(file.metadata()["collannot"]), load_file(MODEL)
         change(header, tensors)
         if signed:
-            header["identity"] = fingerprint(json.dumps(header), tensors)
+            header["identity"] = fingerprint(header, tensors)
         save_file(tensors, tmp_path / "model.safetensors", {"collannot": json.dumps(header)})
         return tmp_path / "model.safetensors"
 
@@ -62,9 +62,9 @@ def test_another_programs_tensors_and_a_missing_file_are_named(tmp_path):
     ("change", "signed", "message"),
     [
         (lambda header, _: header.update(format=99, config=None), True, "has format 99 .* upgrade collannot"),
-        (lambda _, tensors: tensors.pop("model.readout.bias"), True, r"another model, .* model\.readout\.bias"),
+        (lambda _, tensors: tensors.pop("model.readout.bias"), True, r"does not fit the model: .*model\.readout\.bias"),
         (lambda _, tensors: tensors.pop("model.readout.bias"), False, "checksum"),
-        (lambda header, _: header["config"].update(model="os.system"), True, "model must be one of gmm"),
+        (lambda header, _: header["config"].update(model="os.system"), True, "is damaged"),
     ],
 )
 def test_a_newer_or_altered_file_is_refused(rewrite, change, signed, message):
@@ -75,11 +75,11 @@ def test_a_newer_or_altered_file_is_refused(rewrite, change, signed, message):
 def test_settings_that_another_release_has_or_lacks_do_no_harm(rewrite):
     def change(header, _):
         header["config"] |= {"forest": {"trees": 9}}
-        header["config"]["crf"] = {"momentum": 0.9}
+        header["config"]["crf"] = {"momentum": 0.9, "feature_edges": True}
         del header["config"]["knn"]
 
     tagger = Tagger.load(rewrite(change))
-    assert tagger.header.config.crf == CrfSettings()
+    assert tagger.header.config.crf == CrfSettings(feature_edges=True)
     assert tagger.tag(SONGS) == Tagger.load(MODEL).tag(SONGS)
 
 
@@ -88,7 +88,7 @@ def test_the_identity_follows_the_contents(tmp_path):
     for name in ("first", "same", "changed"):
         tagger.decision.base_rates[0] += name == "changed"
         tagger.save(tmp_path / name)
-    first, same, changed = (Tagger.load(tmp_path / name).identity for name in ("first", "same", "changed"))
+    first, same, changed = (Tagger.load(tmp_path / name).header.identity for name in ("first", "same", "changed"))
     assert first == same != changed
 
 
