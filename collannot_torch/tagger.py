@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import compress, groupby, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -93,9 +93,9 @@ class Tagger(nn.Module):
     def save(self, path: str | Path) -> None:
         write_checkpoint(Path(path), self.header, self.state_dict())
 
-    def export(self, path: str | Path) -> None:
-        """Save `score` as a `torch.export` program, which runs without this package."""
-        write_program(Path(path), self.header, self.model, self.decision)
+    def export(self, path: str | Path, *, input: Literal["features", "audio"] = "features") -> None:
+        """Save a .pt2 or .onnx program that runs without this package: `score`, or from audio all that `tag` does."""
+        write_program(Path(path), self.header, self, self._extractor if input == "audio" else None)
 
     @property
     def device(self) -> torch.device:

@@ -8,7 +8,7 @@ import numpy as np
 from tests.audio.sounds import tune, write
 
 GOLDEN = Path(__file__).with_name("golden") / "format-1"
-KINDS = ("gmm", "crf", "knn", "kernel")
+KINDS = ("gmm", "crf", "knn", "kernel", "end-to-end")
 GENRES = ("Jazz", "Pop", "Rock")
 
 

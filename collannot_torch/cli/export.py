@@ -1,26 +1,35 @@
 """`collannot export`"""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from collannot_torch.cli.console import say
-from collannot_torch.cli.options import ModelOption
-from collannot_torch.errors import CollannotError
+from collannot_torch.cli.options import IndexOption, LibraryModelOption, TrustOption
+
+
+class Input(StrEnum):
+    features = "features"
+    audio = "audio"
 
 
 def export(
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.pt2", help="The program to write.")],
-    model: ModelOption = "default",
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.pt2|FILE.onnx", help="The program to write.")],
+    model: LibraryModelOption = None,
+    input: Annotated[
+        Input, typer.Option(help="From features a program gives probabilities. From audio it also chooses the labels.")
+    ] = Input.features,
+    index: IndexOption = None,
+    trust_remote_code: TrustOption = False,
 ) -> None:
-    """Save a model's way from features to probabilities as a program that needs only torch."""
-    if output.suffix != ".pt2":
-        raise CollannotError(f"the name of the output should end in .pt2, and {output} does not")
+    """Save a model as a program that needs only torch, or only onnxruntime."""
+    from collannot_torch import Library, Tagger
 
-    from collannot_torch import Tagger
-
-    tagger = Tagger.load(model, "cpu")
-    say(f"Tracing {model} from {', '.join(tagger.header.layout)} to {len(tagger.vocabulary):,} labels")
-    tagger.export(output)
+    with Library(index, model) as library:
+        path = library.model_file.path
+    tagger = Tagger.load(path, "cpu", trust_remote_code=trust_remote_code)
+    say(f"Tracing {path.stem} from {input} to {len(tagger.vocabulary):,} labels")
+    tagger.export(output, input=input.value)
     say(f"Wrote {output}")

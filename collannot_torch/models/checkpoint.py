@@ -17,6 +17,7 @@ from collannot_torch.models.gmm import AnchorCRF, GaussianMixtures
 from collannot_torch.models.header import METADATA_KEY, Header, read_header
 from collannot_torch.models.kernel import KernelCRF
 from collannot_torch.models.knn import WeightedVote
+from collannot_torch.models.neural import NeuralCRF
 
 MODELS = {"gmm": GaussianMixtures, "crf": AnchorCRF, "knn": WeightedVote, "kernel": KernelCRF}
 
@@ -25,6 +26,8 @@ def build_model(header: Header, encoder: nn.Module | None = None) -> nn.Module:
     """An untrained module from `Streams` to an `Output`, with every tensor in its final shape."""
     if header.base is not None:
         return Extension(header, build_model(header.base, encoder))
+    if header.config.model == "end-to-end":
+        return NeuralCRF(header, encoder)
     if header.config.model not in MODELS:
         raise CollannotError("this model is a module of its author's own: hand one to `Tagger.load` as `model`")
     if encoder is not None:

@@ -18,6 +18,8 @@ RENAMED = {
     r"\.summaries\.": ".statistics.",
     r"\.likelihoods\.": ".",
     r"\.calibration\.": ".readout.",
+    r"\.listeners\.": ".encoder.branches.",
+    r"\.head\.standardise\.": ".head.ridge.standardise.",
     r"\.intercept$": ".bias",
     r"^model\.present$": "model.votes",
 }
@@ -43,6 +45,8 @@ def upgrade(header: Header, stored: State) -> tuple[Header, State]:
         elif name == "model.readout.weight":
             sizes |= {"edges": len(state["model.readout.edges"]), "shared": 1}
             _neutral_readout(state, *tensor.shape)
+    if header.config.model == "end-to-end":
+        sizes = _split_head(state)
     if "model.mixtures.coefficients" in state:
         _factor_mixtures(state, sizes["components"], header.config.gmm.covariance == "full")
     crf = replace(header.config.crf, feature_edges="model.readout.edge_weight" in state)
@@ -54,6 +58,24 @@ def _neutral_readout(state: State, dims: int, labels: int) -> None:
     state |= {"model.readout.standardise.mean": torch.zeros(dims), "model.readout.standardise.scale": torch.ones(dims)}
     for name, shape in (("gain", (labels,)), ("base_rates", (labels,)), ("common_gain", ())):
         state[f"model.readout.{name}"] = torch.zeros(shape)
+
+
+def _split_head(state: State) -> dict[str, int]:
+    """The head gave the unary potentials themselves, beside a full matrix of couplings."""
+    weight, bias, coupling, mask = (
+        state.pop(f"model.{name}") for name in ("head.weight", "head.bias", "crf.coupling", "crf.edges")
+    )
+    (dims, labels), edges = weight.shape, mask.triu(1).nonzero()
+    state |= {"model.head.ridge.linear.weight": weight.T * dims**0.5, "model.head.ridge.linear.bias": bias}
+    _neutral_readout(state, labels, labels)
+    state |= {
+        "model.readout.bias": torch.zeros(labels),
+        "model.readout.common_gain": torch.ones(()),
+        "model.readout.edges": edges,
+    }
+    if len(edges):
+        state["model.readout.edge_bias"] = ((coupling + coupling.T) / 2)[edges[:, 0], edges[:, 1]]
+    return {"dims": dims, "edges": len(edges)}
 
 
 def _sum_landmarks(header: Header, state: State) -> None:

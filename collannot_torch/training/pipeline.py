@@ -26,6 +26,7 @@ from collannot_torch.training.datamodule import FEWEST_SONGS, SongDataModule
 from collannot_torch.training.duan import prepare_mixtures
 from collannot_torch.training.gradient import GradientTraining
 from collannot_torch.training.kernel import prepare_kernel
+from collannot_torch.training.neural import prepare_neural
 from collannot_torch.training.run import Run
 from collannot_torch.training.sordo import prepare_vote
 from collannot_torch.training.transfer import in_vocabulary, joined, with_answers
@@ -39,6 +40,7 @@ METHODS: dict[str, Callable[..., tuple[GradientTraining, SongDataModule]]] = {
     "crf": prepare_mixtures,
     "knn": prepare_vote,
     "kernel": prepare_kernel,
+    "end-to-end": prepare_neural,
 }
 
 FINE_TUNING_VALID_SHARE = 0.15
@@ -83,6 +85,8 @@ def prepare(
     """Fit all of the config's model that needs no gradient. Returns the module that trains the rest, and its data."""
     if config.model not in METHODS:
         raise CollannotError(f"a `{config.model}` model is trained in Python, by `GradientTraining`")
+    if own and config.model != "end-to-end":
+        raise CollannotError(f"a `{config.model}` model takes no encoder; an `end-to-end` one does")
     return METHODS[config.model](data, config, run or Run(), **own)
 
 

@@ -21,6 +21,7 @@ RECIPES = {
     "crf": ("duan-collective-crf", "gmm.components=2", "crf.feature_edges=true"),
     "knn": ("sordo-hybrid", "knn.neighbours=5"),
     "kernel": ("fast",),
+    "end-to-end": ("end-to-end", "end_to_end.epochs=2"),
 }
 AUDIO_RECIPE = ("fast", "kernel.linear=true", "features.sets=[duan, sordo, texture]")
 

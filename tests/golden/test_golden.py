@@ -11,12 +11,12 @@ from collannot_torch.config import Config
 from collannot_torch.models.header import FORMAT_VERSION, read_header
 
 HERE = Path(__file__).parent
-MODELS = sorted(path for path in HERE.glob("format-*/*.safetensors") if path.stem != "end-to-end")
+MODELS = sorted(HERE.glob("format-*/*.safetensors"))
 
 
 def test_the_current_format_has_a_file_of_every_kind_of_model():
     kinds = {read_header(path).config.model for path in MODELS if path.parent.name == f"format-{FORMAT_VERSION}"}
-    assert kinds == set(get_args(get_type_hints(Config)["model"])) - {"custom", "end-to-end"}
+    assert kinds == set(get_args(get_type_hints(Config)["model"])) - {"custom"}
 
 
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: f"{path.parent.name}/{path.stem}")

@@ -14,6 +14,9 @@ from collannot_torch.features.backbones.musicnn import network
 from collannot_torch.features.backbones.musicnn.network import Musicnn
 from collannot_torch.features.backbones.musicnn.weights import read_checkpoint
 
+LIVE_FILTERS = {"msd": (22, 14, 3, 6, 17), "mtt": (57, 66, 10, 12, 40)}
+"""How many filters of each of the five shapes have an effect."""
+
 TIMBRAL_FILTERS = 204
 TEMPORAL_FILTERS = 51
 NORM_EPSILON = 1e-3
@@ -79,7 +82,7 @@ def load_musicnn(name: str) -> Musicnn:
     state |= {"output.weight": layers["dense_1"]["kernel"].T, "output.bias": layers["dense_1"]["bias"]}
 
     with torch.random.fork_rng(devices=[]):
-        musicnn = Musicnn([int(mask.sum()) for mask in alive])
+        musicnn = Musicnn(LIVE_FILTERS[name])
     musicnn.load_state_dict(state)
     return musicnn
 

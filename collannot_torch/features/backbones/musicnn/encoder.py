@@ -1,13 +1,19 @@
-"""A learnable path from waveforms to log-mel patches, which starts as the one that musicnn was trained on."""
+"""musicnn to be fine-tuned, behind a learnable front end that starts as the one it was trained on."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torchaudio.transforms import Spectrogram
 
+from collannot_torch.features.backbones.musicnn.features import TRAINING_RMS
 from collannot_torch.features.backbones.musicnn.log_mel import BANDS, HOP, WINDOW, compress
+from collannot_torch.features.backbones.musicnn.network import Musicnn
+from collannot_torch.features.backbones.musicnn.pretrained import LIVE_FILTERS, load_musicnn
+from collannot_torch.features.loudness import TARGET_RMS
 from collannot_torch.features.settings import SAMPLE_RATE
+from collannot_torch.features.spectrum import squared_modulus, transforms
+from collannot_torch.inference.potentials import full_precision
 
 TYPICAL_POWER = 0.01
 """Of a mel band at musicnn's training level. Adaptation leaves a band of this power as it is."""
@@ -37,7 +43,7 @@ class FrontEnd(nn.Module):
     def __init__(self, amplification: float) -> None:
         super().__init__()
         self.amplification = amplification
-        self.spectrogram = Spectrogram(WINDOW, hop_length=HOP, power=None, center=False)
+        self.spectrogram = transforms.Spectrogram(WINDOW, hop_length=HOP, power=None, center=False)
         self.register_buffer("corners", mel_corners(), persistent=False)
         self.register_buffer("frequencies", torch.fft.rfftfreq(WINDOW, 1 / SAMPLE_RATE), persistent=False)
         self.shift, self.width, self.gain, self.adaptation = (nn.Parameter(torch.zeros(BANDS)) for _ in range(4))
@@ -52,6 +58,29 @@ class FrontEnd(nn.Module):
 
     def forward(self, waveforms: Tensor) -> Tensor:
         spectra = self.spectrogram(waveforms * self.amplification).mT
-        power = (spectra.real.square() + spectra.imag.square()) @ self.filters()
+        power = squared_modulus(spectra) @ self.filters()
         level = (power.mean(1, keepdim=True) + QUIET_POWER) / TYPICAL_POWER
         return compress(power * level.pow(-self.adaptation))
+
+
+class MusicnnEncoder(nn.Module):
+    """Maps patches `(patches, samples)` to all outputs of the networks `names`, side by side."""
+
+    def __init__(self, names: Sequence[str], *, pretrained: bool) -> None:
+        super().__init__()
+        self.branches = nn.ModuleDict({name: _Branch(name, pretrained) for name in names})
+
+    def forward(self, patches: Tensor) -> Tensor:
+        return torch.cat([branch(patches) for branch in self.branches.values()], 1)
+
+
+class _Branch(nn.Module):
+    def __init__(self, name: str, pretrained: bool) -> None:
+        super().__init__()
+        self.front_end = FrontEnd(TRAINING_RMS[name] / TARGET_RMS)
+        self.network = load_musicnn(name) if pretrained else Musicnn(LIVE_FILTERS[name])
+
+    def forward(self, patches: Tensor) -> Tensor:
+        with full_precision(patches):
+            log_mel = self.front_end(patches)
+        return torch.cat(self.network(log_mel), 1)

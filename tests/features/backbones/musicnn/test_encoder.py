@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from collannot_torch.features.backbones.musicnn import MelPower, compress
-from collannot_torch.models.front_end import FrontEnd
+from collannot_torch.features.backbones.musicnn.encoder import FrontEnd
 from tests.features.checks import music
 
 
