@@ -29,6 +29,9 @@ class Counts(nn.Module):
     """A vocabulary's counts as tensors."""
 
     category: Tensor
+    """`(labels,)`, each label's category."""
+    rank: Tensor
+    """`(labels,)`, each label's place within its category."""
     fewest: Tensor
     most: Tensor
 
@@ -43,6 +46,8 @@ class Counts(nn.Module):
         self.limits = [min(c.most, len(c.labels)) for c in categories]
         category = torch.tensor([index for index, c in enumerate(categories) for _ in c.labels], dtype=torch.long)
         self.register_buffer("category", category, persistent=False)
+        rank = torch.tensor([place for size in self.sizes for place in range(size)], dtype=torch.long)
+        self.register_buffer("rank", rank, persistent=False)
         self.register_buffer("fewest", torch.tensor([[c.fewest for c in categories]]).long(), persistent=False)
         self.register_buffer("most", torch.tensor([self.limits]).long(), persistent=False)
 
@@ -56,8 +61,17 @@ class Counts(nn.Module):
         return Choice(free, *((limit - taken).clamp(min=0).minimum(left) for limit in (self.fewest, self.most)))
 
     def count(self, chosen: Tensor) -> Tensor:
-        """`(batch, categories)`, from `(batch, labels)` bool."""
-        return self.most.new_zeros(chosen.shape[0], len(self.sizes)).index_add(1, self.category, chosen.long())
+        """Return the number of labels in each category, `(batch, categories)`, from `(batch, labels)` bool."""
+        categories = self.category.expand(chosen.shape[0], -1)
+        return self.most.new_zeros(chosen.shape[0], len(self.sizes)).scatter_add(1, categories, chosen.long())
+
+    def order(self, scores: Tensor) -> Tensor:
+        """Return the labels' places, `(batch, labels)`, category by category and in each by falling score."""
+        # A stable sort cannot be exported, so the second sort's keys spell out that the earlier of equal labels wins.
+        values, places = scores.sort(dim=1, descending=True)
+        level = (values != torch.cat([values[:, :1], values[:, :-1]], 1)).long().cumsum(1)
+        labels = scores.shape[1]
+        return places.gather(1, ((self.category[places] * labels + level) * labels + places).sort(dim=1).indices)
 
     def split(self, choice: Choice) -> list[Choice]:
         """One choice for each category."""

@@ -1,100 +1,128 @@
-"""The best annotation within the counts."""
+"""The best annotation within the counts and the rules."""
 
 import torch
 from torch import Tensor, nn
 
 from collannot_torch.inference.counts import BARRED, LARGEST_SCORE, Choice, Counts
-from collannot_torch.inference.potentials import Evidence, Potentials, full_precision, messages, pair_mask
-from collannot_torch.inference.search import Found, search
+from collannot_torch.inference.loops import settle
+from collannot_torch.inference.potentials import Evidence, Potentials, full_precision, pair_mask
+from collannot_torch.inference.rules import Rules
+from collannot_torch.inference.search import LocalSearch
 from collannot_torch.labels.vocabulary import Vocabulary
 
-CHAINS = 32
-QUICK = (0.8, 0.3, 0.0)
-THOROUGH = (0.7, 0.55, 0.4, 0.25, 0.1, 0.0)
-"""For each sweep, the deviation of a label's noise as a multiple of the norm of its couplings."""
-QUORUM = 6
-"""The chains that must agree on the best annotation for a quick search to be trusted."""
-WORKSPACE = 2**22
-"""About how many numbers a search holds at once. Larger batches are searched in parts."""
+NODES = 300
+"""Branch and bound stops for a song once it has visited this many nodes and holds an answer."""
+SHORT, OVER = 2**26, 2**52
+"""A label short of a count is worse than any number of conflicts, and a label over a count is never accepted."""
 
 
 class Decoder(nn.Module):
-    """argmax score(y) over the annotations that satisfy every count (Duan et al. 2008, Eq. 4, 7 and 8).
+    """Finds argmax score(y) over the annotations that keep every count and rule (Duan et al. 2008, Eq. 4, 7 and 8).
 
-    Without couplings the answer is exact. With them the problem is NP-hard, and the answer is the best of `CHAINS`
-    local searches, each led its own way by noise on the unary scores that fades from sweep to sweep. Songs whose
-    chains disagree are searched again, more slowly. The noise is the same for every song and call, so a song's
-    answer depends on nothing but its potentials.
+    Under the counts alone, the answer is exact without couplings, and comes from `LocalSearch` with them. Where that
+    answer breaks a rule, branch and bound fixes one of the labels concerned, first as present and then as absent, and
+    solves again. The prerequisite's category is decided on its own scores; without the prerequisite, the others stay
+    empty. A song's answer depends on nothing but its own potentials and evidence.
 
-    Pairs in `conflicts`, `(labels, labels)` bool, are not chosen together unless counts or evidence force it.
+    Pairs in `conflicts`, `(labels, labels)` bool, are chosen together only if counts, rules or evidence force it.
     """
 
-    conflicts: Tensor | None
-    noise: Tensor
+    conflicts: Tensor
+    """`(2, pairs)`, in both orders."""
 
     def __init__(self, vocabulary: Vocabulary, conflicts: Tensor | None = None) -> None:
         super().__init__()
-        self.counts = Counts(vocabulary)
-        labels = len(vocabulary)
-        mask = None if conflicts is None else pair_mask(conflicts, labels)
-        self.register_buffer("conflicts", mask if mask is not None and mask.any() else None, persistent=False)
-        levels = torch.tensor(QUICK + THOROUGH)[:, None, None]
-        noise = torch.randn(len(levels), labels, CHAINS, generator=torch.Generator().manual_seed(0))
-        self.register_buffer("noise", levels * noise, persistent=False)
-        slots = sum(size * limit for size, limit in zip(self.counts.sizes, self.counts.limits, strict=True))
-        self.songs_at_once = max(WORKSPACE // (labels**2 + CHAINS * (slots + 4 * labels)), 1)
+        self.counts, self.rules = Counts(vocabulary), Rules(vocabulary)
+        self.search = LocalSearch(self.counts)
+        mask = self.rules.separate(None if conflicts is None else pair_mask(conflicts, len(vocabulary)).cpu())
+        pairs = torch.empty(2, 0, dtype=torch.long) if mask is None else mask.nonzero().T.contiguous()
+        self.register_buffer("conflicts", pairs, persistent=False)
 
-    @torch.no_grad()
     def forward(self, potentials: Potentials, evidence: Evidence | None = None) -> Tensor:
-        """`(batch, labels)` bool."""
+        """Return the chosen labels, `(batch, labels)` bool."""
         self.counts.check_shapes(potentials, evidence)
-        choice = self.counts(evidence)
         unary, coupling = tame(potentials.unary), potentials.coupling
-        choice = Choice(*(part.expand(len(unary), -1) for part in choice))
-        given = torch.zeros_like(choice.free) if evidence is None else evidence.present & evidence.known
-        if coupling is not None:
-            chosen, in_doubt = torch.empty_like(given), given.new_ones(len(given))
-        elif self.conflicts is not None:
-            chosen, coupling = self.top(unary, choice), unary.new_zeros(self.conflicts.shape)
-            in_doubt = (messages((chosen | given).float(), self.conflicts.float()) * chosen).any(1)
-        else:
-            return self.top(unary, choice) | given
+        nothing = torch.zeros_like(unary, dtype=torch.bool)
+        if not self.counts.sizes:
+            return nothing
+        present, known = self.rules.complete(evidence) or (nothing, nothing)
+        evidence = Evidence(present & known, known)
+        potentials = Potentials(unary, None if coupling is None else self.rules.separate(tame(coupling)))
+        with full_precision(unary):
+            has_pairs = self.rules.has_pairs or self.conflicts.shape[1] > 0
+            chosen = self.branch_and_bound(potentials, evidence) if has_pairs else self.solve(potentials, evidence)
+        return chosen & (self.rules.applies(chosen)[:, None] | ~self.rules.dependent | evidence.present)
 
-        best = unary.new_full((len(unary),), -torch.inf)
-        for noise in self.noise.split([len(QUICK), len(THOROUGH)]):
-            doubted = in_doubt.nonzero()[:, 0]
-            for start in range(0, len(doubted), self.songs_at_once):
-                rows = doubted[start : start + self.songs_at_once]
-                couplings = tame(coupling if coupling.dim() == 2 else coupling.index_select(0, rows))
-                left = Choice(*(part[rows] for part in choice))
-                with full_precision(unary):
-                    found = self.solve(unary[rows], couplings, given[rows], left, noise)
-                chosen[rows] = torch.where((found.score <= best[rows])[:, None], chosen[rows], found.chosen)
-                best[rows], in_doubt[rows] = found.score, found.votes < QUORUM
-        return chosen | given
+    def solve(self, potentials: Potentials, evidence: Evidence) -> Tensor:
+        """Return the best annotation under the counts and the evidence alone."""
+        choice = self.counts(evidence)
+        unary, coupling = potentials
+        if coupling is None:
+            return self.top(unary, choice) | evidence.present
+        return self.search(unary, coupling, evidence.present, choice) | evidence.present
 
     def top(self, unary: Tensor, choice: Choice) -> Tensor:
-        """In each category the labels with positive scores, or as many of the best as the counts demand."""
-        parts = []
-        categories = unary.masked_fill(~choice.free, -BARRED).split(self.counts.sizes, 1)
-        for scores, (_, fewest, most) in zip(categories, self.counts.split(choice), strict=True):
-            order = scores.argsort(dim=1, descending=True, stable=True)
-            count = (scores > 0).sum(1, keepdim=True).clamp(fewest, most)
-            taken = torch.arange(scores.shape[1], device=scores.device) < count
-            parts.append(taken.scatter(1, order, taken))
-        return torch.cat(parts, 1)
+        """Take in each category the labels with positive scores, or as many of the best as the counts demand."""
+        scores = unary.masked_fill(~choice.free, -BARRED)
+        wanted = self.counts.count(scores > 0).maximum(choice.fewest).minimum(choice.most)
+        taken = self.counts.rank < wanted.index_select(1, self.counts.category)
+        return torch.zeros_like(scores).scatter(1, self.counts.order(scores), taken.float()) > 0
 
-    def solve(self, unary: Tensor, coupling: Tensor, given: Tensor, choice: Choice, noise: Tensor) -> Found:
-        """Search the free labels. A conflict becomes a coupling that outweighs all of the song's scores."""
-        spread = coupling.norm(dim=-1).expand_as(unary)
-        if self.conflicts is not None:
-            spread = spread + self.conflicts.any(1) * unary.std(1, correction=0, keepdim=True)
-            penalty = 2 * (unary.abs() + coupling.abs().sum(-1)).sum(1) + 1
-            coupling = coupling - penalty[:, None, None] * self.conflicts
-        unary = unary + messages(given.float(), coupling)
-        return search(unary, coupling.reshape(-1, *coupling.shape[-2:]), spread, noise, self.counts, choice)
+    def branch_and_bound(self, potentials: Potentials, evidence: Evidence) -> Tensor:
+        """Search depth first, one node of every song's tree in each step.
+
+        A node is its path from the root: `depth` numbers the labels that were fixed, from 1, and `denied` marks those
+        that have had their turn as present. Answers are ranked by their faults first, and then by their score.
+        """
+        unary, coupling = potentials
+        per_song = [coupling] if coupling is not None and coupling.dim() == 3 else []
+        strength = unary.abs() if coupling is None else unary.abs() + coupling.abs().sum(-1)
+        penalty = 2 * strength.sum(1, keepdim=True) + 1
+
+        def visit(step: Tensor, state: list[Tensor], inputs: list[Tensor]) -> list[Tensor]:
+            _, best, best_faults, best_score, depth, denied = state
+            unary, penalty, given, known, fewest, most, *own = inputs
+            couplings = own[0] if own else coupling
+            fixed = self.rules.propagate(given | ((depth > 0) & ~denied), known | (depth > 0))
+            rivals = self.rivals(fixed.present)
+            chosen = self.solve(Potentials(unary - penalty * rivals, couplings), fixed)
+
+            added, free = self.counts.count(chosen & ~known), chosen & ~fixed.known
+            faults = SHORT * (fewest - added).clamp(min=0).sum(1) + OVER * ((added - most).amax(1) > 0)
+            faults = faults + (rivals.long() * (chosen.long() + free.long())).sum(1)
+            score = Potentials(unary * ~known, couplings).score(chosen)
+            promising = (faults < best_faults) | ((faults == best_faults) & (score > best_score))
+            broken = (self.rules.broken(chosen) & ~fixed.known) | (free & (self.rivals(free) > 0))
+            is_broken = self.counts.count(broken).sum(1) > 0
+            improves, descends = promising & ~is_broken, promising & is_broken
+            best_faults = torch.where(improves, faults, best_faults)
+
+            # Descend by fixing the best of the broken labels, or else deny the deepest label that is still present.
+            label = unary.masked_fill(~broken, -BARRED).argmax(1, keepdim=True)
+            deeper = depth.scatter(1, label, depth.amax(1, keepdim=True) + 1)
+            turn = (depth * ~denied).amax(1, keepdim=True)
+            return [
+                (descends | (turn[:, 0] > 0)) & ((step < NODES) | (best_faults == OVER - 1)),
+                (chosen & improves[:, None]) | (best & ~improves[:, None]),
+                best_faults,
+                torch.where(improves, score, best_score),
+                torch.where(descends[:, None], deeper, depth * (depth <= turn)),
+                (denied & (descends[:, None] | (depth < turn))) | (~descends[:, None] & (depth == turn)),
+            ]
+
+        depth = torch.zeros_like(unary, dtype=torch.long)
+        state = [depth[:, 0] == 0, depth > 0, depth[:, 0] + (OVER - 1), unary[:, 0] * 0, depth, depth > 0]
+        return settle(visit, state, [unary, penalty, *evidence, *self.counts(evidence)[1:], *per_song])[1]
+
+    def rivals(self, labels: Tensor) -> Tensor:
+        """Return for each label, `(batch, labels)`, how many of the marked labels it conflicts with."""
+        marks = labels.float()
+        if not self.conflicts.shape[1]:
+            return torch.zeros_like(marks)
+        sent = marks.index_select(1, self.conflicts[0])
+        return torch.zeros_like(marks).scatter_add(1, self.conflicts[1].expand(marks.shape[0], -1), sent)
 
 
 def tame(scores: Tensor) -> Tensor:
-    """Float32 scores among which `BARRED` has no rival, so that the counts hold even for NaN and infinity."""
-    return scores.float().nan_to_num().clamp_(-LARGEST_SCORE, LARGEST_SCORE)
+    """Return float32 scores among which `BARRED` has no rival, so that the counts hold even for NaN and infinity."""
+    return scores.detach().float().nan_to_num().clamp(-LARGEST_SCORE, LARGEST_SCORE)

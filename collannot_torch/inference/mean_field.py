@@ -8,9 +8,8 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from collannot_torch.errors import CollannotError
-from collannot_torch.inference.count_tree import CountTree
 from collannot_torch.inference.counts import LARGEST_SCORE, Choice, Counts
-from collannot_torch.inference.enumerated import Enumerated, LabelSets, is_small
+from collannot_torch.inference.factors import MOST_COUNTED, CountTree, Enumerated, ExpectedCount, LabelSets, is_small
 from collannot_torch.inference.potentials import Evidence, Potentials, full_precision, messages
 from collannot_torch.inference.rules import Rules
 from collannot_torch.labels.vocabulary import Vocabulary
@@ -18,7 +17,7 @@ from collannot_torch.labels.vocabulary import Vocabulary
 ITERATIONS = 3
 
 
-Factor = Enumerated | CountTree
+Factor = Enumerated | CountTree | ExpectedCount
 
 
 class Fit(NamedTuple):
@@ -137,7 +136,7 @@ class MeanField(nn.Module):
             for (factor, field, _), span in zip(fits, self.counts.spans, strict=True):
                 # The entropy; for an enumerated category, with the expected score of its inner couplings.
                 bound = bound + factor.log_partition(field) - (marginals[:, span] * field).sum(1)
-                if coupling is not None and isinstance(factor, CountTree):
+                if coupling is not None and not isinstance(factor, Enumerated):
                     bound = bound + factor.expected_coupling(field, coupling[..., span, span])
         return bound + fixed_score
 
@@ -151,7 +150,8 @@ class MeanField(nn.Module):
             return [Fit(f, field, f.log_odds(field)) for f, field in zip(factors, unary.split(sizes, 1), strict=True)]
         inner = [block.split(sizes, -2)[index] for index, block in enumerate(coupling.split(sizes, -1))]
         factors = [self.factor(index, choice, inner[index], unary.dtype) for index, choice in enumerate(choices)]
-        return self.ascend(factors, unary.split(sizes, 1), self.across(coupling).split(sizes, -1), inner)
+        incoming = self.across(coupling).split(sizes, -1) if sizes[1:] else ()
+        return self.ascend(factors, unary.split(sizes, 1), incoming, inner)
 
     def ascend(
         self, factors: list[Factor], unaries: Sequence[Tensor], incoming: Sequence[Tensor], inner: Sequence[Tensor]
@@ -161,8 +161,10 @@ class MeanField(nn.Module):
         for iteration in range(self.iterations):
             fits = []
             for index, factor in enumerate(factors):
-                field = unaries[index] + messages(torch.cat(marginals, 1), incoming[index])
-                hears_itself = iteration > 0 and isinstance(factor, CountTree)
+                field = unaries[index]
+                if factors[1:]:
+                    field = field + messages(torch.cat(marginals, 1), incoming[index])
+                hears_itself = iteration > 0 and not isinstance(factor, Enumerated)
                 if hears_itself:
                     field = field + messages(marginals[index], inner[index])
                 log_odds = factor.log_odds(field)
@@ -175,7 +177,8 @@ class MeanField(nn.Module):
     def factor(self, index: int, choice: Choice, inner: Tensor | None, dtype: torch.dtype) -> Factor:
         if str(index) in self.sets:
             return self.sets[str(index)](choice, inner, dtype)
-        return CountTree(choice, self.counts.limits[index])
+        limit = self.counts.limits[index]
+        return (ExpectedCount if limit > MOST_COUNTED else CountTree)(choice, limit)
 
     def across(self, coupling: Tensor) -> Tensor:
         """Only the couplings between labels of different categories."""

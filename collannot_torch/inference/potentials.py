@@ -1,5 +1,6 @@
 """What every method hands to inference, and what may be known beforehand."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
 import torch
@@ -45,5 +46,7 @@ def pair_mask(pairs: Tensor, labels: int) -> Tensor:
     return (mask | mask.T).fill_diagonal_(False)
 
 
-def full_precision(tensor: Tensor) -> torch.autocast:
-    return torch.autocast("cuda" if tensor.is_cuda else "cpu", enabled=False)
+def full_precision(tensor: Tensor) -> AbstractContextManager[object]:
+    """Switch autocast off where it is on. An idle switch would stay in an exported program."""
+    device = "cuda" if tensor.is_cuda else "cpu"
+    return torch.autocast(device, enabled=False) if torch.is_autocast_enabled(device) else nullcontext()

@@ -137,7 +137,7 @@ def _largest(values: Tensor, pairs: Tensor, floor: Tensor) -> Tensor:
 
 def _reached(labels: Tensor, pairs: Tensor) -> Tensor:
     """Return the labels, `(batch, labels)` bool, that stand below one of the given ones in `pairs`."""
-    if not pairs.numel():
+    if not pairs.shape[1]:
         return torch.zeros_like(labels)
     marks = labels.float()
     return _largest(marks, pairs, torch.zeros_like(marks)) > 0

@@ -15,7 +15,7 @@ from collannot_torch.config import load_config
 from collannot_torch.features.streams import collate
 from collannot_torch.inference import Decoder, Potentials
 from collannot_torch.labels import load_vocabulary, read_labels
-from collannot_torch.labels.vocabulary import Vocabulary
+from collannot_torch.labels.vocabulary import Category, Vocabulary
 from collannot_torch.training import Corpus, load_songs, train
 
 from .timing import Bench, Row, best_time
@@ -24,7 +24,7 @@ CONFIGS = ("duan-collective-crf", "duan-collective-gmm")
 
 
 def integer_program(vocabulary: Vocabulary, unary: np.ndarray, coupling: np.ndarray) -> partial:
-    """One song's problem, ready to be solved by HiGHS.
+    """One song's problem, with the vocabulary's counts and rules, ready to be solved by HiGHS.
 
     Each coupled pair gets a continuous z for the product of its labels, bounded only on the side that its sign
     pushes against: z ≤ y and z ≤ y' where it attracts, z ≥ y + y' − 1 where it repels.
@@ -33,10 +33,17 @@ def integer_program(vocabulary: Vocabulary, unary: np.ndarray, coupling: np.ndar
     gains, labels, categories = np.r_[unary, coupling[first, second]], len(unary), vocabulary.categories
     variable = eye_array(len(gains), format="csr")
     one, other, both, attracts = variable[first], variable[second], variable[labels:], gains[labels:] > 0
-    products = vstack([(both - one)[attracts], (both - other)[attracts], (one + other - both)[~attracts]])
+    implying, implied, rival, other_rival = (
+        variable[[vocabulary.place(pair[side]) for pair in pairs]]
+        for pairs in (vocabulary.implies, vocabulary.excludes)
+        for side in (0, 1)
+    )
+    at_most_0 = vstack([(both - one)[attracts], (both - other)[attracts], implying - implied])
+    at_most_1 = vstack([(one + other - both)[~attracts], rival + other_rival])
+    products = vstack([at_most_0, at_most_1])
     members = csr_array(np.array([variable[span].sum(0) for span in vocabulary.spans]))
     lowest = np.r_[[c.fewest for c in categories], np.full(products.shape[0], -np.inf)]
-    highest = np.r_[[c.most for c in categories], np.zeros(2 * attracts.sum()), np.ones((~attracts).sum())]
+    highest = np.r_[[c.most for c in categories], np.zeros(at_most_0.shape[0]), np.ones(at_most_1.shape[0])]
     return partial(
         milp,
         -gains,
@@ -50,12 +57,23 @@ def integer_program(vocabulary: Vocabulary, unary: np.ndarray, coupling: np.ndar
 def solve_exactly(vocabulary: Vocabulary, potentials: Potentials) -> tuple[Tensor, float]:
     """The best annotations, and the seconds spent in the solver alone."""
     unary, coupling = potentials
-    assert coupling is not None
+    coupling = torch.zeros(len(vocabulary), len(vocabulary)) if coupling is None else coupling
     songs = zip(unary.double().numpy(), coupling.double().expand(len(unary), -1, -1).numpy(), strict=True)
     programs = [integer_program(vocabulary, *song) for song in songs]
     start = perf_counter()
     solutions = np.array([program().x[: len(vocabulary)] for program in programs])
     return torch.from_numpy(solutions > 0.5), perf_counter() - start
+
+
+def taxonomy(genres: int, styles: int) -> Vocabulary:
+    """Return genres, as many styles under each, and moods in opposite pairs, all with counts."""
+    names = {"genre": genres, "style": genres * styles, "mood": 8}
+    counts = {"genre": (1, 2), "style": (0, 3), "mood": (1, 3)}
+    return Vocabulary(
+        tuple(Category(name, tuple(map(str, range(size))), *counts[name]) for name, size in names.items()),
+        implies=tuple((f"style.{style}", f"genre.{style // styles}") for style in range(genres * styles)),
+        excludes=(*((f"mood.{mood}", f"mood.{mood + 4}") for mood in range(4)), ("genre.0", "mood.0")),
+    )
 
 
 def load_cal500(data: Path) -> Corpus:
@@ -72,6 +90,13 @@ def learn_potentials(corpus: Corpus, config: str, overrides: Sequence[str] = ())
 
 
 def run(bench: Bench) -> Iterator[Row]:
+    torch.manual_seed(0)
+    for vocabulary in (taxonomy(10, 2), taxonomy(15, 27)):
+        decoder, potentials = Decoder(vocabulary), Potentials(2 * torch.randn(500, len(vocabulary)) - 3)
+        exact, peer_seconds = solve_exactly(vocabulary, potentials)
+        note = f"the same labels for {(decoder(potentials) == exact).all(1).sum()} of 500 songs"
+        seconds = best_time(partial(decoder, potentials), repeats=3)
+        yield Row(f"Decoding under rules, {len(vocabulary)} labels", "scipy.optimize.milp", seconds, peer_seconds, note)
     corpus = load_cal500(bench.data)
     vocabulary = corpus.table.vocabulary
     decoder = Decoder(vocabulary)

@@ -38,6 +38,12 @@ def keeps_counts(vocabulary, chosen):
     return ((fewest <= counts) & (counts <= most)).all(1)
 
 
+def keeps_rules(vocabulary, chosen):
+    has = dict(zip(vocabulary.names, chosen.T, strict=True))
+    broken = [has[a] & ~has[b] for a, b in vocabulary.implies] + [has[a] & has[b] for a, b in vocabulary.excludes]
+    return ~torch.stack([torch.zeros(len(chosen), dtype=torch.bool), *broken]).any(0)
+
+
 def every_score(vocabulary, potentials, evidence=None):
     """All annotations `(n, labels)` and their float64 scores `(songs, n)`, -inf for those that are not allowed.
 
@@ -50,6 +56,7 @@ def every_score(vocabulary, potentials, evidence=None):
     if evidence is not None:
         contradicts = ((annotations.bool() != evidence.present[:, None]) & evidence.known[:, None]).any(2)
         scores = scores.masked_fill(contradicts, -torch.inf)
+    scores = scores.masked_fill(~keeps_rules(vocabulary, annotations.bool()), -torch.inf)
     for category, span in zip(vocabulary.categories, vocabulary.spans, strict=True):
         count = annotations[:, span].sum(1)
         excess = torch.where(scores > -torch.inf, (count - count.clamp(category.fewest, category.most)).abs(), 99)

@@ -62,7 +62,8 @@ def test_decoding_matches_an_integer_program_on_cal500(data, config):
 
 @pytest.mark.parametrize("value", [0, 1, -1, 3e38, -3e38, torch.inf, -torch.inf, torch.nan])
 @pytest.mark.parametrize("coupled", [False, True])
-def test_counts_hold_for_ties_and_any_number(value, coupled):
+def test_counts_hold_for_ties_and_any_number(value, coupled, monkeypatch):
+    monkeypatch.setattr("collannot_torch.inference.decoder.NODES", 0)
     unary = torch.where(torch.rand(6, 50) < torch.linspace(0.2, 1, 6)[:, None], value, 0.0)
     coupling = torch.full((50, 50), float(value)).fill_diagonal_(0) if coupled else None
     for conflicts in (None, torch.rand(50, 50) < 0.1):
@@ -95,7 +96,7 @@ def test_a_song_depends_on_neither_its_batch_nor_the_random_state(per_song):
     unary, coupling = potentials = random_potentials(TABLE_1, songs=10, strength=3, per_song=per_song)
     state = torch.get_rng_state()
     decoder = Decoder(TABLE_1)
-    decoder.songs_at_once = 4
+    decoder.search.songs_at_once = 4
     together = decoder(potentials)
     assert torch.equal(state, torch.get_rng_state())
     torch.manual_seed(1)
@@ -112,13 +113,12 @@ def test_decoding_leaves_its_input_unchanged_and_ignores_autocast():
     assert all(map(torch.equal, potentials, copies))
 
 
-def test_the_search_stays_on_the_input_device_and_never_waits_for_it():
-    unary, coupling = (tensor.to("meta") for tensor in random_potentials(SMALL, strength=1))
-    decoder = Decoder(SMALL, pairs(12, (0, 5))).to("meta")
-    evidence = Evidence(unary > 0, unary > 1)
-    choice = decoder.counts(evidence)
-    assert decoder.top(unary, choice).is_meta
-    assert all(tensor.is_meta for tensor in decoder.solve(unary, coupling, evidence.present, choice, decoder.noise))
+def test_a_category_too_large_to_search_whole_is_searched_among_its_best_labels():
+    vocabulary = vocabulary_of((2, 1, 1), (300, 1, 3))
+    unary, coupling = random_potentials(vocabulary, songs=2, strength=1)
+    sparse = (torch.rand(coupling.shape) < 0.005).triu()
+    potentials = Potentials(unary, coupling * (sparse | sparse.mT))
+    assert torch.equal(Decoder(vocabulary)(potentials), solve_exactly(vocabulary, potentials)[0])
 
 
 @pytest.mark.parametrize("per_song", [False, True])

@@ -177,3 +177,19 @@ def test_wrong_shapes_are_named(potentials, evidence, message):
 def test_an_impossible_count_is_refused():
     with pytest.raises(CollannotError, match="c0: cannot choose 3 to 4 of 2 labels"):
         MeanField(vocabulary_of((2, 3, 4)))
+
+
+@pytest.mark.parametrize(("fewest", "most", "offset"), [(0, 300, 0), (65, 70, -4), (1, 70, 1), (1, 70, -3)])
+def test_counts_kept_in_expectation_give_nearly_the_exact_marginals_and_gradients(fewest, most, offset, monkeypatch):
+    vocabulary, unary = vocabulary_of((300, fewest, most)), (torch.randn(2, 300) + offset).requires_grad_()
+
+    def marginals_and_gradient():
+        marginals = MeanField(vocabulary)(Potentials(unary)).sigmoid()
+        return marginals, *torch.autograd.grad(marginals[:, :100].sum(), unary)
+
+    approximate = marginals_and_gradient()
+    if most == 300:
+        torch.testing.assert_close(approximate[0], unary.sigmoid())
+    else:
+        monkeypatch.setattr("collannot_torch.inference.mean_field.MOST_COUNTED", 70)
+        torch.testing.assert_close(approximate, marginals_and_gradient(), atol=0.02, rtol=0)
