@@ -10,9 +10,9 @@ from collannot_torch.cli.explain import explain
 from collannot_torch.cli.export import export
 from collannot_torch.cli.extract import extract
 from collannot_torch.cli.report import report
-from collannot_torch.cli.search import WordsCommand, search
-from collannot_torch.cli.similar import similar
+from collannot_torch.cli.search import WordsCommand, search, similar
 from collannot_torch.cli.tag import tag
+from collannot_torch.cli.teaching import correct, doubts, duplicates, learn
 from collannot_torch.cli.timeline import timeline
 from collannot_torch.cli.train import train
 from collannot_torch.errors import CollannotError
@@ -29,6 +29,10 @@ app.command(cls=ListsAfterLabels)(evaluate)
 app.command()(extract)
 app.command(cls=WordsCommand)(search)
 app.command()(similar)
+app.command()(correct)
+app.command()(learn)
+app.command()(doubts)
+app.command()(duplicates)
 app.command()(timeline)
 app.command()(report)
 app.command()(explain)

@@ -1,7 +1,7 @@
-"""A whole music collection: an index of what was tagged, searches over it, and tags written into the files."""
+"""A whole music collection: an index of what was tagged, searches, what its owner teaches, and tags in the files."""
 
 from collannot_torch.library.library import Library
 from collannot_torch.library.match import Match
-from collannot_torch.library.playlist import write_playlist
+from collannot_torch.library.search.playlist import Playlist, write_playlist
 
-__all__ = ["Library", "Match", "write_playlist"]
+__all__ = ["Library", "Match", "Playlist", "write_playlist"]

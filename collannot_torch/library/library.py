@@ -1,28 +1,42 @@
-"""The abilities of the `tag`, `search`, `similar` and `report` commands, from Python."""
+"""The abilities of the commands that work on a music collection, from Python."""
 
+import json
 import os
 from collections import Counter, deque
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
-from itertools import groupby, islice
+from itertools import groupby
 from pathlib import Path
-from typing import Self, cast
+from typing import Any, Self
 
 import numpy as np
 
-from collannot_torch.audio.files import Inputs, is_features, listed
-from collannot_torch.errors import AudioError, CollannotError
+from collannot_torch.audio.files import Inputs, is_features, listed, stamp_of
+from collannot_torch.errors import CollannotError
 from collannot_torch.labels.annotation import Annotation
 from collannot_torch.labels.vocabulary import Vocabulary
+from collannot_torch.library.collection import Collection
 from collannot_torch.library.database import Database, as_path, default_index
-from collannot_torch.library.index import FLOAT, Entry, Index, Model
-from collannot_torch.library.match import Match
+from collannot_torch.library.index import Index, Model
+from collannot_torch.library.match import Match, Places, Songs
 from collannot_torch.library.model_file import ModelFile, is_superseded, most_used_model
-from collannot_torch.library.ranking import fit_to_songs, fit_to_words
 from collannot_torch.library.report import select_files, title_for, write_report
 from collannot_torch.library.scan import Found, Scan
-from collannot_torch.library.tagging import IndexedRun, Tally, counted, placed, within_bpm_range
+from collannot_torch.library.search.duplicates import Duplicates
+from collannot_torch.library.search.finder import Finder
+from collannot_torch.library.search.playlist import Playlist
+from collannot_torch.library.search.similarity import Sounds
+from collannot_torch.library.tagging import IndexedRun, Tally, counted, within_bpm_range
+from collannot_torch.library.teaching.corrections import Corrections, Fields
+from collannot_torch.library.teaching.evidence import Evidence
+from collannot_torch.library.teaching.learning import Doubt, Lesson
+from collannot_torch.library.teaching.review import Question, questions
+from collannot_torch.library.teaching.teacher import Teacher, own_model_path
 from collannot_torch.library.writing import Edit, Writer
+
+MANY_SONGS = 1000
+"""A run that tags this many songs also prepares `similar`, which would otherwise keep its first user waiting."""
 
 
 class Library:
@@ -30,23 +44,30 @@ class Library:
 
     >>> library = Library()
     >>> library.tag("Music")
-    >>> write_playlist(library.search("jazz female -fast"), "evening.m3u")
+    >>> write_playlist(library.search("jazz female -fast", playlist=Playlist()), "evening.m3u")
     """
 
     def __init__(
         self, index: str | Path | None = None, model: str | Path | None = None, *, trust_remote_code: bool = False
     ) -> None:
-        """Without a `model`, tagging uses the default one, and searching the one that has tagged the most files."""
+        """Without a `model`, the one that `learn` made is used.
+
+        Until there is one, tagging uses `default`, and all else the model that has tagged the most files.
+        """
         self.path = Path(index or default_index())
         self.tally: Tally = Counter()
         """How many songs the latest run has found `tagged`, `unchanged`, `moved`, `failed` or `gone`."""
         self._requested, self._trust_remote_code = model, trust_remote_code
         self._scans: list[Scan] = []
+        self._corrections = Corrections(self.path)
+        self._model_files: dict[Path, ModelFile] = {}
+        self._latest: Finder | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self._latest = None
         if index := vars(self).pop("index", None):
             index.close()
 
@@ -54,9 +75,20 @@ class Library:
     def index(self) -> Index:
         return Index(Database(self.path))
 
-    @cached_property
+    @property
+    def own_model(self) -> Path | None:
+        """The model file that `learn` made, if there is one."""
+        return path if (path := own_model_path(self.path)).exists() else None
+
+    @property
     def model_file(self) -> ModelFile:
-        return ModelFile(self._requested or "default", self._trust_remote_code)
+        """The model that tags."""
+        return self._load(self._requested or self.own_model or "default")
+
+    @property
+    def folders(self) -> list[Path]:
+        """The folders that have been tagged."""
+        return list(map(Path, json.loads(self.index.setting("folders") or "[]")))
 
     def tag(self, inputs: Inputs) -> list[Annotation]:
         """Annotate audio files and folders. Only songs that the index does not know are listened to."""
@@ -85,13 +117,23 @@ class Library:
                 runs.append(counted(self.model_file.tagger.stream(list(group), given=given), self.tally))
             else:
                 model_file, index = self.model_file, self.index if remember else Index(Database(self.path, False))
+                paths, evidence = list(group), Evidence(index, self._corrections)
+                if remember and given is None and not beats:
+                    self._note_folders(paths)
                 run = IndexedRun(
-                    index, model_file, list(group), self.tally, given=by_path, beats=beats, cluster=cluster
+                    index, model_file, paths, self.tally, given=by_path, beats=beats, cluster=cluster, evidence=evidence
                 )
                 runs.append(run)
                 self._scans.append(run.scan)
         vocabulary = self.model_file.vocabulary
-        return (within_bpm_range(song, bpm_range, vocabulary) if bpm_range else song for run in runs for song in run)
+
+        def songs() -> Generator[Annotation, None, None]:
+            for run in runs:
+                yield from (within_bpm_range(song, bpm_range, vocabulary) if bpm_range else song for song in run)
+            if remember and self._scans and self.tally["tagged"] >= MANY_SONGS:
+                Sounds(self.index, self.model_file.settings).place_all()
+
+        return songs()
 
     def streams_tracks(self) -> bool:
         """Whether the latest `stream` has tracks of a cue sheet among its songs. It can be asked before the first."""
@@ -134,27 +176,95 @@ class Library:
         """Take back the latest `write`, or the latest within `inputs`. Fields that were edited since then stay."""
         return self.writer(dry_run=dry_run).undo([Path(path).resolve() for path in listed(inputs)], skip_failed)
 
-    def search(self, words: str | Iterable[str], limit: int | None = 20) -> list[Match]:
-        """The songs most likely to be all of `words`. Each is a label or `category.label`; `-word` turns one round."""
-        model = self.searched_model()
-        songs, scores = self._scores(model)
-        fit = fit_to_words(scores, model.vocabulary, words.split() if isinstance(words, str) else list(words))
-        return list(islice(self._ranked(model, songs, fit), limit))
+    def search(
+        self, words: str | Iterable[str], limit: int | None = 20, *, playlist: Playlist | None = None
+    ) -> list[Match]:
+        """The songs that best fit a query, which is one text or a command's arguments.
 
-    def similar(self, examples: Inputs, limit: int | None = 20) -> list[Match]:
-        """The songs whose scores are nearest to those of `examples`, which need not be in the index."""
-        model = self.searched_model()
-        annotations = self._examples(model, listed(examples))
-        songs, scores = self._scores(model)
-        fit = fit_to_songs(scores, np.array([model.score_vector(annotation) for annotation in annotations]))
-        own = {os.path.realpath(annotation["path"]) for annotation in annotations}
-        return list(islice((match for match in self._ranked(model, songs, fit) if match["path"] not in own), limit))
+        Labels only rank, so the list may end in poor matches. With `playlist` it has none, and keeps those rules.
+        """
+        return self._finder.search(words, limit, playlist)
+
+    def similar(
+        self,
+        examples: Songs,
+        limit: int | None = 20,
+        *,
+        where: str | None = None,
+        to: Songs | None = None,
+        playlist: Playlist | None = None,
+    ) -> list[Match]:
+        """The songs that sound most like `examples`, which need not be in the index, and match the query `where`.
+
+        With `to`, they lead in small steps from the examples to that song, and `fit` is each one's to the one before.
+        """
+        return self._finder.similar(examples, limit, where, to, playlist)
+
+    def select(self, queries: Sequence[str] = (), order: str | None = "fit", reverse: bool = False) -> np.ndarray:
+        """The rows of `collection` that match all of the queries, in one of a playlist's orders or else by path."""
+        return self._finder.select(queries, order)[:: -1 if reverse else 1]
 
     def songs(self) -> list[Match]:
         """Every tagged file that is on the disk now, in the order of their paths."""
-        model = self.searched_model()
-        matches = (match for song in self._scores(model)[0] for match in self._matches(model, song))
-        return sorted(matches, key=lambda match: match["path"])
+        songs = self.collection
+        return [songs.match(row) for row in range(len(songs)) if songs.is_on_disk(row)]
+
+    def duplicates(self) -> list[Duplicates]:
+        """The groups of files that hold one recording, whatever their codecs, gain and trimmed ends."""
+        teacher, model_file = self._teacher(), self._current_file() or self._base()
+        if self.index.database.writable and model_file.summaries_suffice and (files := teacher.present_files()):
+            teacher.refresh(model_file, files, summaries=True)
+        return self._finder.copies.groups()
+
+    def correct(self, songs: Songs, fields: Fields) -> int:
+        """Set labels, values, the BPM or the key of songs, and return how many. It is on the disk on return.
+
+        An empty list says that a song has none, and None takes a correction back. New words and categories are taken.
+        """
+        model_file = self._current_file()
+        vocabulary = (model_file or self.searched_model()).vocabulary
+        return self._teacher().correct(Places.of(songs, self.index), fields, vocabulary, model_file)
+
+    def corrections(self, songs: Songs = ()) -> list[dict[str, Any]]:
+        """The `path`, `field` and `value` of every correction, or of those of some songs."""
+        return self._teacher().corrections(Places.of(songs, self.index))
+
+    def known(self, path: str | Path) -> dict[str, list[str]]:
+        """The model's categories that the owner's answers settle for a file, as `Tagger.explain` takes them."""
+        if not self.path.exists() or not (entries := Scan(self.index, [str(path)]).files[0].entries) or entries[1:]:
+            return {}
+        song = entries[0].song
+        return Evidence(self.index, self._corrections).known([song], self.model_file.vocabulary)[song]
+
+    def learn(self, folders: Inputs = (), *, fields: Sequence[str] | None = None) -> Lesson:
+        """Extend the ready-made model by the words of the owner's tags and corrections, and make it the library's own.
+
+        It learns from all songs or from those in `folders`, and all of the owner's categories or those in `fields`.
+        """
+        base, paths = self._base(), Places.of(listed(folders), self.index).paths
+        self._note_folders(paths)
+        lesson = self._teacher().learn(base, paths, fields)
+        self.index.set_setting("base", base.path)
+        self._requested = None
+        return lesson
+
+    def lessons(self) -> list[Lesson]:
+        """What every run of `learn` has reported, the oldest first."""
+        return self._teacher().lessons()
+
+    def forget(self) -> bool:
+        """Go back to the model that `learn` started from, and return whether there was another. Corrections stay."""
+        if had_one := self.own_model is not None:
+            self._teacher().forget(self._base())
+        return had_one
+
+    def doubts(self, limit: int | None = None, *, fields: Sequence[str] | None = None) -> list[Doubt]:
+        """The songs whose own tag disagrees with a model that did not see their artist, the likeliest error first."""
+        return self._teacher().doubts(self._base(), limit, fields)
+
+    def review(self, category: str = "genre", limit: int = 20, *, skip: Iterable[int] = ()) -> list[Question]:
+        """The songs whose labels in a category would teach `learn` the most, without those whose ids are in `skip`."""
+        return questions(self._finder.songs, self._finder.vectors, category, limit, list(skip))
 
     def report(self, path: str | Path, folders: Inputs = ()) -> int:
         """Write a web page to browse and play the songs, or those in `folders`. Returns how many it shows."""
@@ -165,50 +275,70 @@ class Library:
         return len(files)
 
     @property
+    def collection(self) -> Collection:
+        """All songs in columns. It is read again when this or another process has changed something."""
+        return self._finder.songs
+
+    @property
     def vocabulary(self) -> Vocabulary:
-        """The labels that can be searched for."""
-        return self.searched_model().vocabulary
+        """The labels that can be searched for: the model's and the owner's."""
+        return self.collection.vocabulary
 
     def searched_model(self) -> Model:
         models = self.index.models() if self.path.exists() else []
-        if self._requested:
-            models = [model for model in models if model.identity == self.model_file.identity]
-        if not models:
+        if self._requested or self.own_model:
+            named = [model for model in models if model.identity == self.model_file.identity]
+            if named:
+                return named[0]
+        if self._requested or not models:
             by = f" by {self._requested}" if self._requested else ""
             raise CollannotError(f"the index {self.path} has no songs tagged{by}; tag a folder first")
-        return models[0] if self._requested else most_used_model(self.index)
+        return most_used_model(self.index)
 
-    def _scores(self, model: Model) -> tuple[list[int], np.ndarray]:
-        rows = self.index.database.execute("SELECT song, scores FROM results WHERE model = ? ORDER BY song", model.id)
-        scores = np.frombuffer(b"".join(row for _, row in rows), FLOAT).reshape(len(rows), -1)
-        return [song for song, _ in rows], scores.astype(float)
+    @property
+    def _finder(self) -> Finder:
+        if not self._latest or self._latest.songs.revision != (
+            self.index.database.revision,
+            self._corrections.revision,
+        ):
+            model, model_file = self.searched_model(), None
+            with suppress(CollannotError):
+                model_file = self._load(model.path)
+            self._latest = Finder(Collection(self.index, model, self._corrections), model_file)
+        return self._latest
 
-    def _ranked(self, model: Model, songs: list[int], fit: np.ndarray) -> Iterator[Match]:
-        for row in np.argsort(-fit, kind="stable"):
-            for match in self._matches(model, songs[row]):
-                yield match | {"fit": float(fit[row])}
+    def _teacher(self) -> Teacher:
+        self.tally = Counter()
+        return Teacher(self.index, self._corrections, self.tally)
 
-    def _matches(self, model: Model, song: int) -> Iterator[Match]:
-        statement = "SELECT path, title, artist, album, song, track, start, end FROM files WHERE song = ? ORDER BY path"
-        for path, title, artist, album, *entry in self.index.database.execute(statement, song):
-            if as_path(path).is_file():
-                names = {"title": title, "artist": artist, "album": album}
-                about = placed(self.index.annotation(model, song), os.fsdecode(path), Entry(*entry))
-                yield cast(Match, {**about, **{name: text for name, text in names.items() if text}})
+    def _load(self, name: str | Path) -> ModelFile:
+        """A model stays loaded for as long as its file does not change."""
+        known = self._model_files.get(Path(name))
+        if not known or known.modified_ns != getattr(stamp_of(known.path), "modified_ns", None):
+            known = self._model_files[Path(name)] = ModelFile(name, self._trust_remote_code)
+        return known
 
-    def _examples(self, model: Model, inputs: list[str]) -> list[Annotation]:
-        annotations, new = [], []
-        for found in Scan(self.index, inputs).files:
-            if found.entries and self.index.has_result(model, found.entries[0].song):
-                annotations.append(Annotation(path=found.path) | self.index.annotation(model, found.entries[0].song))
-            else:
-                new.append(found.path)
-        if new:
-            if is_superseded(model):
-                raise CollannotError(f"{model.path} has changed since it tagged the library; tag the library again")
-            annotations += Library(self.path, model.path).stream(new, remember=False)
-        if failed := next((annotation for annotation in annotations if "error" in annotation), None):
-            raise AudioError(f"{failed['path']}: {failed['error']}")
-        if not annotations:
-            raise CollannotError("name at least one audio file as an example")
-        return annotations
+    def _current_file(self) -> ModelFile | None:
+        """The file of the model whose tags are searched, unless it is gone or holds another model by now."""
+        if self._requested or self.own_model or not self.index.models():
+            return self.model_file
+        with suppress(CollannotError):
+            return None if is_superseded(model := self.searched_model()) else self._load(model.path)
+        return None
+
+    def _base(self) -> ModelFile:
+        """The model that `learn` starts from."""
+        if self._requested:
+            return self.model_file
+        if self.own_model:
+            path = as_path(self.index.setting("base") or b"default")
+        else:
+            path = self.searched_model().path if self.index.models() else Path("default")
+        # A ready-made model is found by its name, wherever this release has put it.
+        return self._load(path.stem if path.parent.name == "ready_made" else path if path.is_file() else "default")
+
+    def _note_folders(self, inputs: Sequence[str]) -> None:
+        known = self.folders
+        new = [Path(path).resolve() for path in filter(os.path.isdir, inputs)]
+        if new := [folder for folder in new if not any(map(folder.is_relative_to, known))]:
+            self.index.set_setting("folders", json.dumps(list(map(str, known + new))))

@@ -38,3 +38,15 @@ CREATE TABLE results (
 );
 
 CREATE TABLE settings (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
+
+-- The owner's answers, as JSON, from which a result was inferred. A result without a row here had none.
+CREATE TABLE evidence (model INTEGER, song INTEGER, known TEXT NOT NULL, PRIMARY KEY (model, song)) WITHOUT ROWID;
+CREATE TRIGGER evidence_of_results AFTER DELETE ON results
+    BEGIN DELETE FROM evidence WHERE (model, song) = (old.model, old.song); END;
+
+-- For `similar`: principal axes that were fitted when some features were stored for `songs` songs, and each song's
+-- place on them as little-endian float16. Both are made again when they are missing.
+CREATE TABLE spaces (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, features TEXT NOT NULL UNIQUE, songs INTEGER NOT NULL, axes BLOB NOT NULL
+);
+CREATE TABLE vectors (space INTEGER, song INTEGER, vector BLOB NOT NULL, PRIMARY KEY (space, song)) WITHOUT ROWID;

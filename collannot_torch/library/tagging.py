@@ -18,6 +18,8 @@ from collannot_torch.labels.vocabulary import Vocabulary
 from collannot_torch.library.index import Entry, Index
 from collannot_torch.library.model_file import ModelFile
 from collannot_torch.library.scan import CHANGED, Found, Scan
+from collannot_torch.library.teaching.answers import answered
+from collannot_torch.library.teaching.evidence import Evidence
 
 if TYPE_CHECKING:
     from collannot_torch.extraction import Extracted
@@ -50,6 +52,7 @@ class IndexedRun:
 
     With `given`, the labels that are known by resolved path, or with `beats`, results are neither read nor stored.
     With `summaries`, a song that has a result is still listened to if the index lacks its summary.
+    With `evidence`, results are inferred from the owner's answers, and the owner's corrections replace the model's.
     """
 
     def __init__(
@@ -63,9 +66,11 @@ class IndexedRun:
         beats: bool = False,
         cluster: str | None = None,
         summaries: bool = False,
+        evidence: Evidence | None = None,
     ) -> None:
         self._index, self._model_file, self._tally = index, model_file, tally
         self._given, self._beats, self._cluster, self._summaries = given, beats, cluster, summaries
+        self._evidence = evidence
         self._stores = given is None and not beats
         self._model = index.add_model(
             model_file.identity, model_file.path, model_file.vocabulary, model_file.modified_ns
@@ -137,6 +142,8 @@ class IndexedRun:
         said = dict(zip(rows, fresh, strict=True))
         if self._stores and said:
             self._index.add_results(self._model, {batch[row].entry.song: said[row] for row in said})
+        if self._stores and self._evidence:
+            self._evidence.apply(self._model, self._model_file, [song.entry.song for song in batch])
         for row, song in enumerate(batch):
             song.heard = None
             if song.error:
@@ -145,6 +152,10 @@ class IndexedRun:
             else:
                 self._tally["tagged" if song.is_new else "moved" if song.found.moved else "unchanged"] += 1
                 annotation = self._index.annotation(self._model, song.entry.song) if self._stores else said[row]
+                if self._evidence:
+                    annotation = answered(
+                        annotation, self._evidence.corrections(song.entry.song), self._model.vocabulary
+                    )
                 yield placed(annotation, song.found.path, song.entry)
 
     def _features(self, song: _Song, beside: Iterable[int]) -> dict[str, Any] | None:
@@ -186,7 +197,7 @@ def counted(fresh: Iterable[Annotation], tally: Tally) -> Iterator[Annotation]:
 
 def within_bpm_range(annotation: Annotation, bpm_range: tuple[float, float], vocabulary: Vocabulary) -> Annotation:
     """The annotation with its tempo doubled or halved into the range, and the beats and words that go with that."""
-    if (folded := fold_bpm(bpm := annotation.get("bpm", 0), bpm_range)) == bpm:
+    if (folded := fold_bpm(bpm := annotation.get("bpm", 0), bpm_range)) == bpm or "bpm" in annotation.get("own", ()):
         return annotation
     result = annotation | {"bpm": folded}
     if "beats" in annotation:

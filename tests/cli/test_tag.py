@@ -177,7 +177,7 @@ def test_a_negated_word_is_no_option(run):
 
 def test_similar_prints_a_table_or_writes_a_playlist(run):
     run("tag", "music")
-    assert run("similar", "music/a.flac")[1].endswith("b.flac  (B\\x1b[2J)\n")
+    assert "b.flac  (B\\x1b[2J)  33 BPM" in run("similar", "music/a.flac")[1]
     run("similar", "music/a.flac", "-o", "list.m3u8")
     assert Path("list.m3u8").read_text("utf-8").splitlines()[::2] == ["#EXTM3U", str(Path("music/b.flac").resolve())]
 

@@ -1,0 +1,112 @@
+import json
+
+import numpy as np
+import pytest
+
+from collannot_torch import CollannotError, Library
+from collannot_torch.library.teaching.examples import gather, groups_of
+from collannot_torch.library.teaching.review import most_instructive
+from collannot_torch.tagger import Tagger
+from tests.library.shelves import MODEL, names, shelve
+
+WORDS = (("Zork", "zork"), ("Blip-Core", "blipcore"), ("Wub", "Wub"))
+
+
+@pytest.fixture
+def clusters(tmp_path):
+    """Sixty songs in three clusters of sound. The first 48 are tagged by their cluster, but song 0 wrongly."""
+    random = np.random.default_rng(0)
+    with Library(model=MODEL) as library:
+        [real] = library.listen(MODEL.with_name("song.flac"))
+        [heard] = library.index.summaries(library.model_file.with_fingerprint(), [real.entries[0].song])
+        library.index.database.execute("DELETE FROM files")
+
+        def near(summary, spread):
+            moved = {
+                n: v * random.normal(1, spread, v.shape).astype("f4") for n, v in summary.items() if "texture" in n
+            }
+            return summary | moved
+
+        centres = [near(heard, 0.03) for _ in WORDS]
+        songs = [{"path": f"music/{n:02}.mp3", "summary": near(centres[n % 3], 0.02)} for n in range(60)]
+        for number, song in enumerate(songs[:48]):
+            song["tags"] = {"artist": f"Band {number // 6}{number % 3}", "genre": WORDS[number % 3][number > 40]}
+        songs[0]["tags"]["genre"], songs[1]["tags"]["genre"] = "Wub", "Blip-Core;Rarity"
+        shelve(library, tmp_path, songs)
+
+
+def test_learning_spreads_the_owners_words_keeps_the_rest_and_can_be_forgotten(clusters, collannot, tmp_path):
+    def tagged():
+        return [json.loads(line) for line in collannot("tag", "music", "--format", "jsonl")[1].splitlines()]
+
+    status, output, _ = collannot("learn")
+    assert (status, output.splitlines()[0]) == (0, "genre: 48 songs, 98% right on held-out artists")
+    assert "need more examples: Rarity" in output
+    songs = tagged()
+    assert [song["labels"]["genre"] for song in songs[48:]] == [["Zork"], ["Blip-Core"], ["Wub"]] * 4
+    ready_made = Tagger.load(MODEL).vocabulary
+    assert {*songs[0]["labels"]} == {"ready_made_genre", *(category.name for category in ready_made.categories)}
+    with Library() as library:
+        assert "genre.Zork" in Tagger.load(library.own_model).vocabulary.names
+        assert set(names(library.search("zork", 19))) == {f"{n:02}" for n in range(3, 60, 3)}
+        [lesson] = library.lessons()
+        assert lesson["categories"]["genre"]["words"]["Zork"] == {
+            **{"examples": 15, "artists": 8, "precision": 15 / 16, "recall": 1, "needs_more": False}
+        }
+        assert {int(name) for name in names(q["song"] for q in library.review(limit=50))} == set(range(48, 60))
+        assert collannot("learn", "--forget")[0] == 0
+        assert library.own_model is None
+        assert library.collection.model.vocabulary == ready_made
+
+
+def test_doubts_lists_the_wrong_tag_until_the_owner_has_spoken(clusters, collannot, tmp_path):
+    [doubt] = map(json.loads, collannot("doubts", "--format", "jsonl")[1].splitlines())
+    assert (names([doubt]), doubt["category"], doubt["said"], doubt["heard"]) == (["00"], "genre", ["Wub"], ["Zork"])
+    collannot("correct", doubt["path"], "genre=Wub")
+    assert collannot("doubts")[1:] == ("", "No tag is in doubt.\n")
+
+
+def test_what_we_wrote_is_never_learnt(library, music):
+    library.write(library.tag(music))
+    library.tag(music)
+    assert all(b"GENRE=" in song.read_bytes().upper() for song in music.iterdir())
+    assert not gather(library.collection, np.arange(4), np.arange(4), None)
+    with pytest.raises(CollannotError, match="no song has labels of your own for 'genre'"):
+        library.learn(fields=["genre"])
+
+
+def heard_as(label, count, genre=None):
+    tags = {"genre": genre} if genre else {}
+    return [{"path": f"{label}{genre}{n}.mp3", "scores": {"genre": {label: 0.9}}, "tags": tags} for n in range(count)]
+
+
+@pytest.mark.parametrize(
+    ("own", "words"),
+    [
+        (["Bebop"], {"Bebop", "Jazz", "HipHop"}),
+        (["Bebop", "Swing", "Cool"], {"Bebop", "Swing", "Cool", "HipHop"}),
+    ],
+)
+def test_ready_made_words_stay_unless_a_scheme_of_the_owners_covers_their_music(library, tmp_path, own, words):
+    tagged = [song for word in own for song in heard_as("Jazz", 3, word)]
+    shelve(library, tmp_path, tagged + heard_as("Jazz", 8) + heard_as("HipHop", 8))
+    rows = np.arange(len(library.collection))
+    [examples] = gather(library.collection, rows, rows, None)
+    assert set(examples.words) == words
+    assert {word for lent in examples.lent.values() for word in lent} == words - set(own)
+
+
+def test_artists_and_albums_stay_together_but_compilations_do_not_join_everything(library, tmp_path):
+    credits = [("A", "One"), ("a", "Two"), ("B", "Two"), (None, "Three"), (None, "Three"), (None, None), (None, None)]
+    credits += [(f"Guest {n}", "Hits") for n in range(40)]
+    shelve(library, tmp_path, [{"path": f"{n:02}.mp3", "artist": a, "album": b} for n, (a, b) in enumerate(credits)])
+    groups = groups_of(library.collection, np.arange(len(credits)))
+    assert np.unique(groups[:7], return_inverse=True)[1].tolist() == [0, 0, 0, 1, 1, 2, 3]
+    assert np.bincount(groups).max() == 25
+
+
+def test_the_queue_asks_once_about_each_kind_of_unsure_song_that_no_answer_covers():
+    kinds = np.arange(40) % 4
+    probabilities = np.where(kinds[:, None] == 0, [0.99, 0.01], [0.5, 0.5])
+    rows = most_instructive(np.eye(4)[kinds], probabilities, np.arange(2, 40), np.array([1]), limit=2)
+    assert sorted(kinds[rows]) == [2, 3]
