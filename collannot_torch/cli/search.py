@@ -35,7 +35,7 @@ class WordsCommand(TyperCommand):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         with_value = {name for option in self.params for name in option.opts if name.startswith("-")}
-        options, words, rest = [], [], iter(args)
+        options, words, rest = list[str](), list[str](), iter(args)
         for argument in rest:
             if argument == "--":
                 words += rest

@@ -215,7 +215,7 @@ class Collection:
 
     def rows_below(self, places: Iterable[str]) -> np.ndarray:
         """Return the rows of some files, and of all files in some folders."""
-        rows = set()
+        rows: set[int] = set()
         for place in places:
             ends = (bisect_left(self.paths, end, key=os.fsencode) for end in span_below(Path(place).resolve()))
             rows.update(range(*ends), self.rows_of_file(place))

@@ -280,6 +280,11 @@ class Library:
         return self._finder.songs
 
     @property
+    def vectors(self) -> np.ndarray:
+        """`(rows of collection, dims)` at unit length. `similar` ranks by their products."""
+        return self._finder.vectors
+
+    @property
     def vocabulary(self) -> Vocabulary:
         """The labels that can be searched for: the model's and the owner's."""
         return self.collection.vocabulary

@@ -35,9 +35,9 @@ class Finder:
 
     def __init__(self, songs: Collection, model_file: ModelFile | None) -> None:
         self.songs, self._model_file = songs, model_file
-        self._sounds = None
+        self._sounds: Sounds | None = None
         with suppress(CollannotError):  # Labels can still be searched where the features are gone or out of date.
-            self._sounds = model_file and Sounds(songs.index, model_file.settings)
+            self._sounds = Sounds(songs.index, model_file.settings) if model_file else None
 
     @cached_property
     def vectors(self) -> np.ndarray:

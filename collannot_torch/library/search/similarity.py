@@ -44,8 +44,8 @@ class Space(NamedTuple):
     def fit(cls, summaries: Sequence[Arrays]) -> "Space":
         values = _side_by_side(summaries)
         streams = _streams(summaries[0])
-        weights = [1.0 if name.startswith("texture") else LEARNT_WEIGHT for name in streams]
-        weights = np.repeat(weights, [summaries[0][name].shape[1] for name in streams]).astype(np.float32)
+        by_stream = [1.0 if name.startswith("texture") else LEARNT_WEIGHT for name in streams]
+        weights = np.repeat(by_stream, [summaries[0][name].shape[1] for name in streams]).astype(np.float32)
         mean, deviation = values.mean(0), values.std(0)
         scale = (deviation > 1e-6) / deviation.clip(min=1e-6)
         values = ((values - mean) * scale).clip(-OUTLIER, OUTLIER) * weights

@@ -133,7 +133,11 @@ def lesson_of(learnt: Learnt, examples: Sequence[Examples]) -> Lesson:
                     artists, recall = len(set(table.groups[known][has])), float(chosen[has, place].mean())
                     hits = present[chosen[:, place], place]
                     is_thin = uses[word] < ENOUGH_EXAMPLES or artists < ENOUGH_ARTISTS
-                    words[word].update(artists=artists, recall=recall, needs_more=is_thin and recall < ENOUGH_RECALL)
+                    words[word] |= {
+                        "artists": artists,
+                        "recall": recall,
+                        "needs_more": is_thin and recall < ENOUGH_RECALL,
+                    }
                     words[word]["precision"] = float(hits.mean()) if len(hits) else None
         kept = [word for word in category.words if word not in uses]
         categories[category.category] = CategoryReport(
