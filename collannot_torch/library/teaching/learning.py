@@ -98,7 +98,7 @@ def fit(songs: Collection, base: ModelFile, examples: Sequence[Examples]) -> Lea
     is_trained = np.zeros(len(table), bool)
     is_trained[np.argsort(random.exponential(np.sqrt(rarest)))[:MOST_SONGS]] = True
 
-    corpus = Corpus(table.subset(is_trained), _summaries(songs, base, rows[is_trained]), base.settings)
+    corpus = Corpus(table.subset(is_trained), summaries_of(songs, base, rows[is_trained]), base.settings)
     rename = {category.category: READY_MADE + category.category for category in examples}
     trained = extend(base.tagger, corpus, load_config("default"), rename=rename)
     scores, chosen = np.zeros(table.present.shape, np.float32), np.zeros_like(table.present)
@@ -106,7 +106,7 @@ def fit(songs: Collection, base: ModelFile, examples: Sequence[Examples]) -> Lea
     new, rest = slice(len(base.vocabulary), None), np.flatnonzero(~is_trained)
     for start in range(0, len(rest), SONGS_AT_ONCE):
         lines = rest[start : start + SONGS_AT_ONCE]
-        prediction = trained.tagger.predict(_summaries(songs, base, rows[lines]))
+        prediction = trained.tagger.predict(summaries_of(songs, base, rows[lines]))
         scores[lines], chosen[lines] = prediction.scores[:, new].numpy(), prediction.chosen[:, new].numpy()
     return Learnt(trained.tagger, table, rows, scores, chosen)
 
@@ -181,7 +181,7 @@ def _doubts(
             yield odds, row, category, said, vocabulary.labels[span][best][1]
 
 
-def _summaries(songs: Collection, base: ModelFile, rows: np.ndarray) -> "Stacked":
+def summaries_of(songs: Collection, base: ModelFile, rows: np.ndarray) -> "Stacked":
     """Return the stored means of the streams that the model reads, side by side for all rows."""
     import torch
 
