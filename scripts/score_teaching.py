@@ -17,9 +17,9 @@ from itertools import combinations
 from pathlib import Path
 
 import numpy as np
+from benchmarks.timing import peer_python
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.timing import peer_python
 from collannot_torch import Library
 from collannot_torch.config import load_config
 from collannot_torch.library.teaching.examples import gather, table_of
@@ -183,7 +183,7 @@ def score_similar(data: Path, work: Path, base: str, seeds: int) -> None:
         songs = read_songs(data / name / "labels.csv", "genre")
         paths = [song.path for song in songs]
         if not (heard := work / f"bliss-{name}.json").exists():
-            bliss = peer_python("bliss", ["bliss-audio"])
+            bliss = peer_python("bliss-0.1", ["bliss-audio==0.1.11"])
             heard.write_bytes(subprocess.run([bliss, "-c", BLISS, *paths], check=True, capture_output=True).stdout)
         with library_of(work, base.format(fold=0), paths) as library:
             assert library.collection.paths == paths

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -34,6 +34,9 @@ from collannot_torch.library.teaching.learning import Doubt, Lesson
 from collannot_torch.library.teaching.review import Question, questions
 from collannot_torch.library.teaching.teacher import Teacher, own_model_path
 from collannot_torch.library.writing import Edit, Writer
+
+if TYPE_CHECKING:
+    from collannot_torch.inference.decision import Reason
 
 MANY_SONGS = 1000
 """A run that tags this many songs also prepares `similar`, which would otherwise keep its first user waiting."""
@@ -211,7 +214,7 @@ class Library:
 
     def duplicates(self) -> list[Duplicates]:
         """The groups of files that hold one recording, whatever their codecs, gain and trimmed ends."""
-        teacher, model_file = self._teacher(), self._current_file() or self._base()
+        teacher, model_file = self._teacher(), self.searched_file or self._base()
         if self.index.database.writable and model_file.summaries_suffice and (files := teacher.present_files()):
             teacher.refresh(model_file, files, summaries=True)
         return self._finder.copies.groups()
@@ -221,7 +224,7 @@ class Library:
 
         An empty list says that a song has none, and None takes a correction back. New words and categories are taken.
         """
-        model_file = self._current_file()
+        model_file = self.searched_file
         vocabulary = (model_file or self.searched_model()).vocabulary
         return self._teacher().correct(Places.of(songs, self.index), fields, vocabulary, model_file)
 
@@ -235,6 +238,10 @@ class Library:
             return {}
         song = entries[0].song
         return Evidence(self.index, self._corrections).known([song], self.model_file.vocabulary)[song]
+
+    def explain(self, song: str | Path | int) -> "list[Reason]":
+        """What spoke for and against each label of one file or track, with the owner's answers as evidence."""
+        return self._teacher().explain(Places.of(song, self.index), self.searched_file or self._base())
 
     def learn(self, folders: Inputs = (), *, fields: Sequence[str] | None = None) -> Lesson:
         """Extend the ready-made model by the words of the owner's tags and corrections, and make it the library's own.
@@ -323,7 +330,8 @@ class Library:
             known = self._model_files[Path(name)] = ModelFile(name, self._trust_remote_code)
         return known
 
-    def _current_file(self) -> ModelFile | None:
+    @property
+    def searched_file(self) -> ModelFile | None:
         """The file of the model whose tags are searched, unless it is gone or holds another model by now."""
         if self._requested or self.own_model or not self.index.models():
             return self.model_file

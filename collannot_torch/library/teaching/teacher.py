@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,6 +23,9 @@ from collannot_torch.library.teaching.corrections import Corrections, Fields, re
 from collannot_torch.library.teaching.evidence import Evidence
 from collannot_torch.library.teaching.examples import Examples, gather
 from collannot_torch.library.teaching.learning import Doubt, Lesson, find_doubts, fit, lesson_of
+
+if TYPE_CHECKING:
+    from collannot_torch.inference.decision import Reason
 
 logger = logging.getLogger(__name__)
 
@@ -71,6 +74,20 @@ class Teacher:
                 listed += [about | {"field": f, "value": list(v) if isinstance(v, tuple) else v} for f, v in values]
         return listed
 
+    def explain(self, places: Places, model_file: ModelFile) -> "list[Reason]":
+        import torch
+
+        files = Scan(self._index, places.paths)
+        songs = [(file, entry) for file in files for entry in places.meant(file.path, file.entries)]
+        if len(songs) != 1:
+            raise CollannotError("name one song to explain: an audio file, or one track of it")
+        [(file, entry)] = songs
+        known = Evidence(self._index, self._corrections).known([entry.song], model_file.vocabulary)[entry.song]
+        [summary] = self._index.summaries(model_file.settings, [entry.song])
+        if not (summary and model_file.summaries_suffice):
+            return model_file.tagger.explain(file.stretch(entry), known)
+        return model_file.tagger.explain({name: torch.tensor(steps).float() for name, steps in summary.items()}, known)
+
     def learn(self, base: ModelFile, folders: Sequence[str], fields: Sequence[str] | None) -> Lesson:
         songs, examples = self._examples(base, folders, fields)
         learnt = fit(songs, base, examples)
@@ -108,7 +125,8 @@ class Teacher:
 
     def refresh(self, model_file: ModelFile, inputs: Sequence[str], summaries: bool = False) -> list[Found]:
         """Tag what is new or changed among the inputs, and return their files."""
-        run = IndexedRun(self._index, model_file, inputs, self._tally, summaries=summaries)
+        evidence = Evidence(self._index, self._corrections)
+        run = IndexedRun(self._index, model_file, inputs, self._tally, summaries=summaries, evidence=evidence)
         for song in run:
             if "error" in song:
                 logger.warning(f"{song['path']}: {song['error']}")
@@ -144,7 +162,8 @@ class Teacher:
             )
         if not (files := self.present_files()) and not folders:
             raise CollannotError(f"the index {self._index.path} has no songs; name a folder of music")
-        self.refresh(base, [*folders, *files] if folders else files, summaries=True)
+        inside = tuple(f"{Path(folder).resolve()}{os.sep}" for folder in folders)
+        self.refresh(base, [*folders, *(file for file in files if not file.startswith(inside))], summaries=True)
         songs = Collection(self._index, self._model(base), self._corrections)
         rows = songs.rows_below(folders) if folders else np.arange(len(songs))
         stored = np.array([self._index.has_summary(base.settings, song) for song in songs.song_ids.tolist()], bool)

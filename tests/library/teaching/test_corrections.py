@@ -109,5 +109,7 @@ def test_answers_are_evidence_for_other_categories_and_what_write_writes(collann
     assert tagged()["scores"]["mood"] == pytest.approx(given["scores"]["mood"], abs=1e-4)
     assert given["scores"]["mood"] != pytest.approx(plain["scores"]["mood"], abs=1e-3)
     assert b"=Pop" in (tmp_path / "song.flac").read_bytes()
+    explained = {reason["label"]: reason["probability"] for reason in Library().explain(song)}
+    assert explained["mood.a"] == pytest.approx(given["scores"]["mood"]["a"], abs=1e-4)
     collannot("correct", song, "genre=")
     assert tagged()["scores"]["mood"] == pytest.approx(plain["scores"]["mood"], abs=1e-5)
