@@ -63,7 +63,7 @@ def field_of_entry(common_name: str, values: list[str]) -> str | None:
 
 def check_fields(names: Iterable[str] | None, vocabulary: Vocabulary) -> None:
     """Refuse a choice of fields that names anything but `bpm`, `key` and the model's categories."""
-    categories = [category.name for category in vocabulary.categories if _is_written(category.name)]
+    categories = [category.name for category in vocabulary.categories if is_written(category.name)]
     known = dict.fromkeys([*STANDARD_NAMES, *categories])
     for name in [] if names is None else list(names) or [""]:
         if field_of_category(name.strip()) not in map(field_of_category, known):
@@ -75,7 +75,7 @@ def fields_of(annotation: Annotation) -> dict[str, list[str]]:
     fields: dict[str, list[str]] = {}
     for category, labels in annotation["labels"].items():
         scores, field = annotation["scores"].get(category, {}), field_of_category(category)
-        if _is_written(category) and (sure := [label for label in labels if scores.get(label, 1) >= SURE]):
+        if is_written(category) and (sure := [label for label in labels if scores.get(label, 1) >= SURE]):
             fields[field] = list(dict.fromkeys([*fields.get(field, []), *sure]))
     if annotation.get("bpm"):
         fields["bpm"] = [str(round(annotation["bpm"]))]
@@ -85,11 +85,11 @@ def fields_of(annotation: Annotation) -> dict[str, list[str]]:
 
 
 def corrected_fields(annotation: Annotation) -> list[str]:
-    sources: dict[str, str] = dict(annotation).get("own") or {}  # type: ignore[assignment]
-    return [field_of_category(name) for name, source in sources.items() if source == "correction" and _is_written(name)]
+    corrected = (name for name, source in annotation.get("own", {}).items() if source == "correction")
+    return [field_of_category(name) for name in corrected if is_written(name)]
 
 
-def _is_written(category: str) -> bool:
+def is_written(category: str) -> bool:
     """A model that has learnt its owner's genres keeps the ready-made ones, which would only be their rivals."""
     return category != "kind" and not category.startswith("ready_made_")
 

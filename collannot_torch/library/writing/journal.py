@@ -4,7 +4,7 @@ import json
 import logging
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,7 +35,7 @@ CREATE TABLE IF NOT EXISTS records (
 CREATE INDEX IF NOT EXISTS records_by_song ON records (song, path);
 CREATE TABLE IF NOT EXISTS writes (
     id INTEGER PRIMARY KEY, run INTEGER, record INTEGER, parent INTEGER, time_ns INTEGER, before BLOB, after BLOB,
-    changes TEXT, places TEXT, patch BLOB
+    changes TEXT, places TEXT, checksums TEXT, patch BLOB
 );
 CREATE INDEX IF NOT EXISTS writes_by_record ON writes (record);
 CREATE INDEX IF NOT EXISTS writes_by_run ON writes (run);
@@ -91,11 +91,11 @@ class Journal:
             ours.setdefault(field, set()).add(value)
         return ours
 
-    def hand_over(self, song: bytes, fields: Fields) -> None:
+    def hand_over(self, song: bytes, changes: Iterable[Change]) -> None:
         """Note values that another program will write for us."""
         with self.transaction():
-            for field, values in fields.items():
-                for value in parts(field, values):
+            for field, old, new in changes:
+                for value in parts(field, new) - parts(field, old):
                     self.write("INSERT OR IGNORE INTO handed_over VALUES (?, ?, ?)", song, field, value)
 
     def begin(self, first_path: Path, folders: Sequence[Path]) -> int:
@@ -138,11 +138,19 @@ class Journal:
         state = song, top and top.id, seen.path, seen.inode, seen.modified, seen.digest, sorted(seen.checksums)
         return self.write("INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?)", record, *state)
 
+    def release(self, record: int | None) -> None:
+        """Let a record stop standing for any file. Copies can still be traced to its writes."""
+        blank = "top = NULL, path = x'', inode = '', modified = '', digest = NULL"
+        self.write(f"UPDATE records SET {blank} WHERE id = ?", record)
+
+    def expect(self, record: int | None, restored: Sighting) -> None:
+        self.write("UPDATE records SET digest = ? WHERE id = ?", restored.digest, record)
+
     def add_write(self, write: Write, patch: bytes | None) -> int:
         """Put a write on top of its record. The `id` that it comes with is ignored."""
         values = write.run, write.record, write.parent, write.time_ns, write.before, write.after
-        statement = "INSERT INTO writes VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-        top = self.write(statement, *values, write.changes, write.places, patch)
+        statement = "INSERT INTO writes VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        top = self.write(statement, *values, write.changes, write.places, sorted(write.checksums), patch)
         self.write("UPDATE records SET top = ? WHERE id = ?", top, write.record)
         return top
 
@@ -239,16 +247,16 @@ class Journal:
                 f"SELECT * FROM records WHERE {condition}", *values
             )
         ]
-        statement = (
-            "SELECT id, run, record, parent, time_ns, before, after, changes, places FROM writes WHERE record = ?"
-        )
         writes = {}
-        for *facts, changes, places in (row for record in records for row in self.read(statement, record.id)):
-            writes[facts[0]] = Write(
-                *facts,
-                changes=[Change(*change) for change in json.loads(changes)],  # type: ignore[misc]
-                places=places and [Place(*place) for place in json.loads(places)],
-            )
+        for record in records:
+            for row in self.read(f"SELECT {', '.join(Write._fields)} FROM writes WHERE record = ?", record.id):
+                write = Write(*row)
+                changes, places, checksums = (text and json.loads(text) for text in row[-3:])
+                writes[write.id] = write._replace(
+                    changes=[Change(*change) for change in changes],
+                    places=places and [Place(*place) for place in places],
+                    checksums=frozenset(checksums),
+                )
         return History(records, writes)
 
 

@@ -150,11 +150,16 @@ class Tags:
         field, main_key = change.field, next(iter(self._blocks), "")
         was_held, standard = holds(self.fields(), field, change.new), STANDARD_NAMES.get(field, field)
         recorded = {(place.block, place.name.upper()): place for place in places or () if place.field == field}
+        vacated = {
+            key: old
+            for _, key, name, old, new in recorded.values()
+            if new and key in self._blocks and not self._blocks[key].get(name)
+        }
         for found, key, name in list(self._places()):
             # Another program may have moved or copied the new value to a further name.
             is_ours = places is not None or (key, common_name(name)) == (main_key, standard)
             if found == field and (key, name.upper()) not in recorded and is_ours:
-                recorded[key, name.upper()] = Place(field, key, name, [], change.new)
+                recorded[key, name.upper()] = Place(field, key, name, vacated.pop(key, []), change.new)
         for _, key, name, old, new in recorded.values():
             if block := self._blocks.get(key):
                 now = block.get(name)

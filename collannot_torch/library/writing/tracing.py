@@ -11,19 +11,23 @@ from collannot_torch.library.writing.draft import digest
 from collannot_torch.library.writing.fields import OWN_PREFIX, Change, holds
 from collannot_torch.library.writing.tags import Place, Tags
 
+UNKNOWN = 0
+
 
 class Write(NamedTuple):
     id: int
     run: int
     record: int
     parent: int | None
-    """The write that the file bore at the time."""
+    """The write that the file bore at the time, or `UNKNOWN` if that was in doubt."""
     time_ns: int
     before: bytes | None
     """With `after`, the digest of the whole file. A write from an index of format 1 has neither, nor `places`."""
     after: bytes | None
     changes: list[Change]
     places: list[Place] | None
+    checksums: frozenset[int] = frozenset()
+    """Those of the file's texts after the write."""
 
 
 class Record(NamedTuple):
@@ -37,6 +41,7 @@ class Record(NamedTuple):
     inode: str
     modified: str
     digest: bytes | None
+    """While the file is being replaced, and so after a kill, that of the bytes without the write."""
     checksums: frozenset[int]
 
 
@@ -53,6 +58,16 @@ class History(NamedTuple):
             chain.append(self.writes[top])
             top = chain[-1].parent
         return chain
+
+    def owners_values(self, top: Write | None) -> frozenset[tuple[str, ...]]:
+        """Each field that a chain of writes changed, with the values of the owner's that it would give back."""
+        ours: dict[str, list[str]] = {}
+        owners = set()
+        for field, old, new in (change for write in self.chain(top and top.id)[::-1] for change in write.changes):
+            if field not in ours or not holds(ours, field, old):
+                owners.add((field, *old))
+            ours[field] = new
+        return frozenset(owners)
 
 
 class Sighting:
@@ -94,10 +109,16 @@ class Claim:
     """The latest write that the file bears."""
     certain: bool
     """Whether the file has bytes or fields that can only have come from a write of ours."""
+    distance: int = 0
+    """In how many texts an edited file differs from how we left it."""
     own: bool = False
     """Whether this is the record's own file, and not a copy of it."""
     rivals: tuple[Record, ...] = ()
     """If it cannot be told what the file is: the records that it may belong to."""
+
+    @property
+    def run(self) -> int:
+        return self.top.run if self.top else 0
 
     @property
     def has_inode(self) -> bool:
@@ -111,13 +132,13 @@ class Claim:
 def trace(history: History, sightings: Sequence[Sighting]) -> list[Claim]:
     """The claims of those files of a song that are a record's own, a copy of one, or in doubt."""
     claims: list[Claim] = []
-    for seen in sightings if history.records else []:
-        rivals = _likeliest(history, seen)
+    for rivals in sorted((_likeliest(history, seen) for seen in sightings if history.records), key=len):
         taken = {claim.record.id for claim in claims}
-        claim = max(rivals, key=lambda claim: (claim.has_inode, claim.has_path, claim.record.id not in taken))
-        if len({repr([write[5:] for write in history.chain(rival.top and rival.top.id)]) for rival in rivals}) > 1:
-            claim = max(rivals, key=lambda claim: claim.top.run if claim.top else 0)
-            claim = replace(claim, rivals=tuple(rival.record for rival in rivals))
+        claim = max(
+            rivals, key=lambda claim: (claim.has_inode, claim.has_path, claim.record.id not in taken, claim.run)
+        )
+        if len({history.owners_values(rival.top) for rival in rivals}) > 1:
+            claim = replace(max(rivals, key=lambda claim: claim.run), rivals=tuple(rival.record for rival in rivals))
         claims.append(claim)
     settled = [claim for claim in claims if claim.rivals]
     for record in history.records:
@@ -131,8 +152,7 @@ def _likeliest(history: History, seen: Sighting) -> list[Claim]:
     claims = exact or [_edited_claim(history, record, seen) for record in history.records]
     claims = _best(claims, lambda claim: claim.record.modified == seen.modified)
     by_inode = [claim for claim in claims if claim.has_inode]
-    if not exact:
-        claims = _best(claims, lambda claim: -len(claim.record.checksums ^ seen.checksums))
+    claims = _best(claims, lambda claim: (claim.certain, -claim.distance))
     claims = _best(claims, lambda claim: _shared_ending(claim.record.path, seen.path))
     return [claim for claim in claims if claim.has_inode] or claims + by_inode
 
@@ -161,23 +181,28 @@ def _exact_claim(history: History, record: Record, seen: Sighting) -> Claim | No
 
 def _edited_claim(history: History, record: Record, seen: Sighting) -> Claim:
     """Equal values prove little: another copy of the song may have had the same BPM from its owner all along."""
-    chain = history.chain(record.top)
+    chain, claims = history.chain(record.top), []
     touched = max(seen.status.st_ctime_ns, seen.status.st_mtime_ns)
-    for write in sorted(history.writes.values(), reverse=True):
-        if write in chain and seen.has_value_of([write]):
-            certain = seen.has_value_of(history.chain(write.id), OWN_PREFIX)
-            if certain or touched > write.time_ns:
-                return Claim(seen, record, write, certain)
-        elif write.record == record.id and seen.has_value_of([write], OWN_PREFIX) and record.inode != seen.inode:
-            return Claim(seen, record, write, True)
-    return Claim(seen, record, None, False)
+    for write in [*chain, *(write for write in history.writes.values() if write.record == record.id)]:
+        beneath = history.chain(write.id)
+        certain = seen.has_value_of(beneath, OWN_PREFIX)
+        if certain or (write in chain and touched > write.time_ns and seen.has_value_of(beneath)):
+            states = [write.checksums, *[record.checksums] * (write.id == record.top)]
+            claims.append(Claim(seen, record, write, certain, min(len(state ^ seen.checksums) for state in states)))
+    nothing = Claim(seen, record, None, False, len(record.checksums ^ seen.checksums))
+    return min(claims, key=lambda claim: (not claim.certain, claim.distance), default=nothing)
 
 
 def _settle(history: History, record: Record, claims: list[Claim]) -> list[Claim]:
     """Choose the record's own file among those that claim it. The others are copies, in doubt, or strangers."""
     top = history.writes.get(record.top or 0)
     known = [
-        claim for claim in claims if claim.has_inode or claim.has_path or (claim.certain and top and claim.top == top)
+        claim
+        for claim in claims
+        if claim.has_inode
+        or claim.has_path
+        or claim.seen.digest == record.digest
+        or (claim.certain and claim.top == top)
     ]
     own = max(known, key=lambda claim: (claim.top == top, claim.has_inode, claim.has_path), default=None)
     unsure = [claim for claim in claims if claim.top and not claim.certain and claim is not own]

@@ -115,7 +115,7 @@ class Plan:
             history, claims = self._finder.claims(song)
             found = {claim.record.id: claim for claim in claims if claim.own}
             for claim in claims:
-                if claim.top and claim.top.run == run and self._is_meant(claim, found):
+                if claim.run == run and self._is_meant(claim, found):
                     tasks.append(Task(claim.seen.path, history, claim.record, claim))
         placed = {task.record.id for task in tasks if task.claim and task.claim.own}
         doubted = {task.path for task in tasks if task.claim and task.claim.rivals}

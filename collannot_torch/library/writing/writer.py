@@ -2,9 +2,10 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,11 +22,19 @@ from collannot_torch.library.writing.draft import (
     splices_of,
     swap_in,
 )
-from collannot_torch.library.writing.fields import Change, corrected_fields, field_of_category, fields_of, holds
+from collannot_torch.library.writing.fields import (
+    STANDARD_NAMES,
+    Change,
+    corrected_fields,
+    field_of_category,
+    fields_of,
+    holds,
+    is_placeholder,
+)
 from collannot_torch.library.writing.formats.blocks import Splice
 from collannot_torch.library.writing.non_music import non_music_kind
 from collannot_torch.library.writing.tags import Tags, open_tags
-from collannot_torch.library.writing.tracing import Sighting, Write
+from collannot_torch.library.writing.tracing import UNKNOWN, Sighting, Write
 from collannot_torch.library.writing.undo import Finder, Plan, Task, song_of
 
 if TYPE_CHECKING:
@@ -66,6 +75,7 @@ class Writer:
         self._folders = [Path(path).resolve() for path in filter(os.path.isdir, inputs)]
         self._run = 0
         self._cleared: set[Path] = set()
+        self._albums: set[Path] = set()
 
     def write(self, annotation: Annotation) -> Edit:
         edit, path = Edit(annotation["path"]), Path(os.path.realpath(annotation["path"]))
@@ -73,13 +83,32 @@ class Writer:
             self._clear_up([path.parent])
             if not (self._run or self._dry_run):
                 self._run = self._journal.begin(path, self._folders)
-            if "track" in annotation or self._sheets.tracks(path):
-                edit.note = "left alone, as it holds several tracks"
-                return edit
             with open_tags(path) as tags:
-                changes = self._changes(annotation, path, tags, edit)
-                if changes:
+                if changes := self._changes(annotation, path, tags.fields(), tags.change_to, edit):
                     self._write(path, tags, changes)
+            edit.changes = changes
+        return edit
+
+    def hand_over(self, annotation: Annotation, values_of: Callable[[str], list[str]]) -> Edit:
+        """The changes for a program that keeps its own values of each field, and writes them into the file itself.
+
+        The file is not changed. The new values are remembered, so that they never pass for the owner's.
+        """
+
+        def meant(name: str) -> list[str]:
+            return [value for value in values_of(name) if not is_placeholder(name, value)]
+
+        def change_to(name: str, values: list[str]) -> Change | None:
+            return None if holds({name: meant(name)}, name, values) else Change(name, values_of(name), values)
+
+        edit, path = Edit(annotation["path"]), Path(os.path.realpath(annotation["path"]))
+        with _failing_alone(edit):
+            song = song_of(self._index, path)
+            # The file may have a value under a name that the program does not read, which must get no rival.
+            filled = {*self._journal.own_tags(path, song), *filter(meant, [*STANDARD_NAMES, *fields_of(annotation)])}
+            changes = self._changes(annotation, path, filled, change_to, edit)
+            if changes and not self._dry_run:
+                self._journal.hand_over(song, [change for change in changes if change.field in STANDARD_NAMES])
             edit.changes = changes
         return edit
 
@@ -97,7 +126,13 @@ class Writer:
             self._clear_up(write.path.parent for write in self._journal.open_writes())
             self._clear_up(folder for place in within for folder in _folders_in(place))
             run, tasks = Plan(self._index, within).latest()
+            # A copy that has a record of its own can also stand for an original that is gone.
+            borne = {claim.top.id for *_, claim in tasks if claim and claim.top and not claim.rivals}
+            replaced = [task.record for task in tasks if not task.claim and task.record.top in borne]
+            tasks = [task for task in tasks if task.claim or task.record.top not in borne]
             edits = [self._undo(run, task) for task in track(tasks, "Undoing")]
+            for record in [] if self._dry_run else replaced:
+                self._journal.release(record.id)
             for edit in edits if skip_failed else []:
                 if edit.error:
                     edit.note, edit.error = f"set aside: {edit.error}", None
@@ -105,22 +140,32 @@ class Writer:
                         self._journal.skip(Path(edit.path), run)
         return edits
 
-    def _changes(self, annotation: Annotation, path: Path, tags: Tags, edit: Edit) -> list[Change]:
-        filled, corrected = tags.fields(), corrected_fields(annotation)
+    def _changes(
+        self,
+        annotation: Annotation,
+        path: Path,
+        filled: Collection[str],
+        change_to: Callable[[str, list[str]], Change | None],
+        edit: Edit,
+    ) -> list[Change]:
+        """What to change in a file whose `filled` fields have values. The `edit` gets a note on what is left out."""
+        if "track" in annotation or self._sheets.tracks(path):
+            edit.note = None if path in self._albums else "left alone, as it holds several tracks"
+            self._albums.add(path)
+            return []
+        corrected = corrected_fields(annotation)
         changes = [
             change
             for name, values in ({name: [] for name in corrected} | fields_of(annotation)).items()
             if self._fields is None or name in self._fields
             if self._overwrite or name not in filled or name in corrected
-            if (change := tags.change_to(name, values))
+            if (change := change_to(name, values))
         ]
         if not self._overwrite and (contested := [change for change in changes if change.field in filled]):
             history = self._journal.history(song_of(self._index, path))
-            written = (
-                write for record in history.records if record.path == path for write in history.chain(record.top)
-            )
-            made = [(name, new) for write in written for name, _, new in write.changes]
-            if kept := [change for change in contested if (change.field, change.new) in made]:
+            chains = (history.chain(record.top) for record in history.records if record.path == path)
+            latest = {name: new for chain in chains for write in chain[::-1] for name, _, new in write.changes}
+            if kept := [change for change in contested if latest.get(change.field) == change.new]:
                 changes = [change for change in changes if change not in kept]
                 edit.note = f"kept what was edited after its correction: {', '.join(change.field for change in kept)}"
         if any(change.field not in corrected for change in changes) and (kind := non_music_kind(path)):
@@ -139,15 +184,19 @@ class Writer:
             return
         song, finder = song_of(self._index, path), Finder(self._index)
         finder.look_at(path, song)
-        claim = next((claim for claim in finder.claims(song)[1] if claim.seen.path == path and not claim.rivals), None)
-        record, parent = claim.record.id if claim and claim.own else None, claim and claim.top
-        write = Write(0, self._run, 0, parent and parent.id, time.time_ns(), seen.digest, None, changes, places)
+        claim = next((claim for claim in finder.claims(song)[1] if claim.seen.path == path), None)
+        record, top = (
+            claim.record.id if claim and claim.own else None,
+            claim.top if claim and not claim.rivals else None,
+        )
+        parent = top.id if top else UNKNOWN if claim and claim.rivals else None
+        write = Write(0, self._run, 0, parent, time.time_ns(), seen.digest, None, changes, places)
 
-        def note_down(after: bytes) -> None:
+        def note_down(after: Sighting) -> None:
             nonlocal record, write
             with self._journal.transaction():
-                record = self._journal.place(record, song, seen, parent)
-                write = write._replace(record=record, after=after)
+                record = self._journal.place(record, song, seen, top)
+                write = write._replace(record=record, after=after.digest, checksums=frozenset(after.checksums))
                 write = write._replace(id=self._journal.add_write(write, reverse_patch(tags.content, splices)))
 
         written = _rewrite(path, song, tags, splices, note_down)
@@ -170,13 +219,17 @@ class Writer:
             if not self._dry_run:
                 record_id = self._journal.place(record_id, record.song, seen, writes[0])
             while writes and writes[0].run == run:
-                seen = self._restore(record.song, seen, writes.pop(0), edit)
+                seen = self._restore(record.song, seen, writes.pop(0), edit, partial(self._journal.expect, record_id))
                 if not self._dry_run:
                     self._journal.place(record_id, record.song, seen, writes[0] if writes else None)
                     self._index.rewritten(path, record.song)
+            if not (writes or self._dry_run) and history.chain(claim.top and claim.top.id)[-1].parent == UNKNOWN:
+                self._journal.release(record_id)
         return edit
 
-    def _restore(self, song: bytes, seen: Sighting, write: Write, edit: Edit) -> Sighting:
+    def _restore(
+        self, song: bytes, seen: Sighting, write: Write, edit: Edit, before_swap: Callable[[Sighting], None]
+    ) -> Sighting:
         """Give back the original bytes if nothing else has touched the file, and otherwise the fields."""
         with open_tags(seen.path) as tags:
             if tags.content.status.st_ctime_ns != seen.status.st_ctime_ns and digest(tags.content) != seen.digest:
@@ -198,7 +251,7 @@ class Writer:
             if splices:
                 check_writable(seen.path)
             if splices and not self._dry_run:
-                seen = _rewrite(seen.path, song, tags, splices, expected=original)
+                seen = _rewrite(seen.path, song, tags, splices, before_swap, original)
         changes = (Change(name, new, old) for name, old, new in undone)
         edit.changes += [change for change in changes if change not in edit.changes]
         if kept:
@@ -216,7 +269,7 @@ def _rewrite(
     song: bytes,
     tags: Tags,
     splices: list[Splice],
-    before_swap: Callable[[bytes], None] = lambda after: None,
+    before_swap: Callable[[Sighting], None],
     expected: bytes | None = None,
 ) -> Sighting:
     """Make the splices in a draft, check that it has the `expected` digest or else that it is whole, and swap it in."""
@@ -229,7 +282,7 @@ def _rewrite(
                 tags.check_kept_in(edited)
         if written.digest != expected if expected else identify(draft) != song:
             raise AudioError("the file is malformed, and writing would alter its audio")
-        before_swap(written.digest)
+        before_swap(written)
         tags.content.file.close()  # Windows replaces no file that is open.
         swap_in(draft, path, tags.content.status)
     written.status = path.stat()

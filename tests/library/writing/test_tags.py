@@ -1,198 +1,231 @@
-"""What ends up in each format. FFmpeg is the judge of what mutagen wrote."""
+"""What ends up in each format. TagLib, mediafile and FFmpeg are the judges."""
+
+import re
+import shutil
+import struct
 
 import av
+import mediafile
 import mutagen
-import numpy as np
 import pytest
-from mutagen import id3
-from mutagen.flac import FLAC, Picture
-from mutagen.mp4 import MP4, MP4Cover
+from mutagen.ogg import OggPage
 
-from collannot_torch.audio.recording import read_waveform
+from collannot_torch.audio.identity import identify
+from collannot_torch.library.writing.journal import Journal
 from tests.library.material import annotation_of, make_song
+from tests.library.writing.tagged_files import (
+    ART,
+    ape,
+    bare,
+    by_ffmpeg,
+    by_ffprobe,
+    by_mediafile,
+    by_mutagen,
+    by_taglib,
+    combinations,
+    flac,
+    frame,
+    id3,
+    id3v1,
+    info,
+    wav,
+)
 
-ENDINGS = [".mp3", ".flac", ".ogg", ".opus", ".m4a", ".wav", ".aiff"]
-OWN = {"title": "Jóga", "comment": "keep"}
+NAMES = {"genre": "genres?", "mood": "mood|tmoo", "bpm": "t?bpm|tbp|tempo", "key": "t?key|tke|initial_?key"}
+OURS = {"genre": "Jazz", "mood": "Calm", "bpm": "120", "key": "F#m"}
+NO_VALUES = ("Other", "Unknown", "0", "0.00", "Allegro")
 
 
-def seen_by_ffmpeg(path):
-    with av.open(path) as container:
-        tags = container.metadata | container.streams.audio[0].metadata
-        return {name.lower(): value for name, value in tags.items()}
+def said(views, field):
+    """Each reader's first value under any of a field's names."""
+    values = (value for view in views for name, value in view.items() if re.fullmatch(NAMES[field], name))
+    return {value.split(";")[0] for value in values if value not in NO_VALUES}
 
 
-@pytest.mark.parametrize("ending", ENDINGS)
-def test_fields_are_written_where_players_look_and_can_be_undone(library, tmp_path, ending):
-    song = make_song(tmp_path / f"song{ending}", tags=OWN)
-    song.chmod(0o640)
-    before, audio, mode = seen_by_ffmpeg(song), read_waveform(song), song.stat().st_mode
+def others(view):
+    return {name: value for name, value in view.items() if not re.fullmatch("|".join(NAMES.values()), name)}
 
-    [edit] = library.write([annotation_of(song)])
+
+def song_with(folder, data, name="song"):
+    (path := folder / name).write_bytes(data)
+    return path
+
+
+def check_writing(library, song, readers, overwrite):
+    original, identity, before = song.read_bytes(), identify(song), [read(song) for read in readers]
+    [edit] = library.write([annotation_of(song)], overwrite=overwrite)
     assert edit.error is None
-    tags = seen_by_ffmpeg(song)
-    assert before.items() <= tags.items()
-    assert (tags["genre"], tags["collannot_instrument"]) == ("Jazz", "Piano")
-    assert (tags.get("tkey") or tags["initialkey"]) == "F#m"
-    assert (tags.get("tmoo") or tags["mood"]).startswith("Calm")
-    assert (tags.get("tbpm") or tags.get("bpm") or str(mutagen.File(song)["tmpo"][0])) == "120"
-    assert np.array_equal(read_waveform(song), audio)
-    assert song.stat().st_mode == mode
-    assert not library.write([annotation_of(song)], overwrite=True)[0].changes
-
+    after = [read(song) for read in readers]
+    for old, new in zip(before, after, strict=True):
+        assert others(old).items() <= others(new).items()
+    for field, ours in OURS.items():
+        is_in_ape = b"APETAGEX" in original and field in ("genre", "bpm")  # Other players show what these three hide.
+        if overwrite or not (said(before, field) or is_in_ape):
+            assert said(after, field) == said(after[:1], field) == {ours}
+        else:
+            assert ours not in said(after, field)
+            assert all(said([old], field) <= said([new], field) for old, new in zip(before, after, strict=True))
+    assert after[0]["collannot_instrument"] == "Piano"
+    assert identify(song) == identity
+    assert not library.write([annotation_of(song)], overwrite=overwrite)[0].changes
     assert library.undo()[0].error is None
-    assert seen_by_ffmpeg(song) == before
-    assert np.array_equal(read_waveform(song), audio)
+    assert song.read_bytes() == original
 
 
-@pytest.mark.parametrize("ending", ENDINGS)
-def test_a_value_is_replaced_only_on_request(library, tmp_path, ending):
-    options = {"write_id3v2": "1"} if ending == ".aiff" else {}
-    song = make_song(tmp_path / f"song{ending}", tags={"genre": "Metal"}, options=options)
-    [edit] = library.write([annotation_of(song)])
-    assert [change.field for change in edit.changes] == ["mood", "COLLANNOT_INSTRUMENT", "bpm", "key"]
-    [edit] = library.write([annotation_of(song)], overwrite=True)
-    assert [(change.field, change.new) for change in edit.changes] == [("genre", ["Jazz"])]
-    library.undo()
-    assert seen_by_ffmpeg(song)["genre"] == "Metal"
+@pytest.mark.parametrize("name", combinations())
+def test_no_reader_loses_a_value_or_meets_a_rival_and_undo_gives_the_bytes_back(library, tmp_path, name):
+    song = song_with(tmp_path, combinations()[name], name)
+    for overwrite in (False, True):
+        check_writing(library, song, [by_taglib, by_mediafile, by_ffmpeg], overwrite)
 
 
-@pytest.mark.parametrize("version", [3, 4])
-def test_id3_keeps_its_version_and_every_other_frame(library, tmp_path, version):
-    song = make_song(tmp_path / "song.mp3")
-    frames = [
-        id3.TPE1(encoding=1, text=["AC/DC", "Björk"]),
-        id3.TCON(encoding=1 if version == 3 else 3, text=["(17)", "Pop"]),
-        id3.TSOP(encoding=0, text="Bjork"),
-        id3.TYER(encoding=0, text="1997"),
-        id3.COMM(encoding=0, lang="eng", text="a long comment, which ID3v1 has no room for"),
-        id3.APIC(encoding=0, mime="image/png", data=b"\x89PNG\r\n\x1a\n picture"),
-    ]
-    tags = id3.ID3()
-    for frame in frames:
-        tags.add(frame)
-    tags.save(song, v2_version=version, v23_sep=None)
-    v1 = b"TAG" + b"Another title".ljust(124, b"\0") + b"\x09"
-    song.write_bytes(song.read_bytes() + v1)
-
-    assert library.write([annotation_of(song)], overwrite=True)[0].changes
-    assert ("TMOO" if version == 4 else "TXXX:MOOD") in id3.ID3(song)
-    library.undo()
-    after = id3.ID3(song, translate=False, load_v1=False)
-    assert after.version == (2, version, 0)
-    assert sorted(map(repr, after.values())) == sorted(map(repr, tags.values()))
-    assert song.read_bytes().endswith(v1)
+@pytest.mark.skipif(not shutil.which("ffprobe"), reason="needs ffprobe")
+@pytest.mark.parametrize("name", list(combinations())[::16])
+def test_ffprobe_agrees(library, tmp_path, name):
+    check_writing(library, song_with(tmp_path, combinations()[name], name), [by_taglib, by_ffprobe], overwrite=True)
 
 
-def test_cover_art_and_several_values_stay_in_flac_and_m4a(library, tmp_path):
-    art = b"\x89PNG\r\n\x1a\n picture"
-    flac, m4a = FLAC(make_song(tmp_path / "song.flac")), MP4(make_song(tmp_path / "song.m4a"))
-    picture = Picture()
-    picture.mime, picture.data = "image/png", art
-    flac.add_picture(picture)
-    flac["artist"] = m4a["©ART"] = ["One", "Two"]
-    m4a["covr"] = [MP4Cover(art, MP4Cover.FORMAT_PNG)]
-    flac.save(), m4a.save()
-    assert all(edit.changes for edit in library.write(map(annotation_of, (flac.filename, m4a.filename))))
-    flac, m4a = FLAC(flac.filename), MP4(m4a.filename)
-    assert flac.pictures[0].data == m4a["covr"][0] == art
-    assert flac["artist"] == m4a["©ART"] == ["One", "Two"]
+@pytest.mark.parametrize("name", [name for name in combinations() if not re.search("art.ape|fragments", name)][1::3])
+def test_after_another_program_has_saved_the_file_undo_restores_every_field(library, tmp_path, name):
+    song, readers = song_with(tmp_path, combinations()[name], name), [by_taglib, by_mediafile, by_ffmpeg]
+    before = [read(song) for read in readers]
+    library.write([annotation_of(song)], overwrite=True)
+    file = mediafile.MediaFile(song)
+    file.title = "Retitled"
+    file.save()
+    [edit] = library.undo()
+    after = [read(song) for read in readers]
+    assert (edit.error, edit.note, after[0]["title"]) == (None, None, "Retitled")
+    assert {field: said(after, field) for field in OURS} == {field: said(before, field) for field in OURS}
+    assert "collannot_instrument" not in after[0]
 
 
-def test_what_id3v1_says_counts_as_filled_and_stays_visible(library, tmp_path):
-    song = make_song(tmp_path / "song.mp3", options={"id3v2_version": "0"})
-    song.write_bytes(song.read_bytes() + b"TAG" + b"J\xf3ga".ljust(124, b"\0") + b"\x09")
+@pytest.mark.parametrize(("version", "shown"), [(2, ["Calm; Süß"]), (3, ["Calm; Süß"]), (4, ["Calm", "Süß"])])
+def test_id3_keeps_its_version_and_only_version_4_gets_lists(library, tmp_path, version, shown):
+    song = song_with(tmp_path, id3(version, frame(version, "TT2" if version == 2 else "TIT2", "Title")) + bare(".mp3"))
+    library.write([annotation_of(song)])
+    tags = mutagen.id3.ID3(song)
+    assert tags.version == (2, version, 0)
+    assert tags["TMOO" if version == 4 else "TXXX:MOOD"].text == shown
+
+
+ODD_FRAMES = [
+    frame(3, "TDRC", "12/05/1970"),
+    frame(3, "USLT", "engMy lyrics"),
+    frame(3, "POPM", b"me\0\x80"),
+    frame(3, "POPM", b"me\0\x10"),
+    frame(3, "GEOB", b"\7type\0\0Markers\0data"),
+    frame(3, "TCOP", b""),
+    frame(3, "TPE1", b"\3Bj\xf6rk"),
+    frame(3, "XABC", b"mine"),
+    b"\xe9\1no frame at all",
+]
+
+
+def test_frames_and_comments_that_cannot_be_parsed_keep_their_bytes(library, tmp_path):
+    mp3 = song_with(tmp_path, id3(3, *ODD_FRAMES) + bare(".mp3"), "a.mp3")
+    other = song_with(tmp_path, flac(b"ARTIST=Bj\xf6rk", b"no equals sign"), "a.flac")
+    assert all(edit.changes for edit in library.write([annotation_of(mp3), annotation_of(other)]))
+    assert b"".join(ODD_FRAMES) in mp3.read_bytes()
+    assert b"ARTIST=Bj\xf6rk\x0e\0\0\0no equals sign" in other.read_bytes()
+    assert by_taglib(mp3)["genre"] == by_taglib(other)["genre"] == "Jazz"
+
+
+@pytest.mark.parametrize("name", [name for name in combinations() if "fragments" in name])
+def test_the_tables_of_a_fragmented_m4a_still_point_at_its_fragments(library, tmp_path, name):
+    song = song_with(tmp_path, combinations()[name], name)
     assert library.write([annotation_of(song)])[0].changes
-    tags = id3.ID3(song, load_v1=False)
-    assert (tags["TIT2"].text, tags["TCON"].genres, tags["TBPM"].text) == (["Jóga"], ["Metal"], ["120"])
+    data = song.read_bytes()
+    table = data.index(b"tfra") + 16
+    entries = list(struct.iter_unpack(">QQ3x", data[table + 4 :][: 19 * int.from_bytes(data[table : table + 4])]))
+    assert len(entries) > 3
+    assert {data[offset + 4 : offset + 8] for _, offset in entries} == {b"moof"}
 
 
-@pytest.mark.parametrize(("name", "options"), [("song.mp3", {"id3v2_version": "0"}), ("song.wav", {})])
-def test_a_file_without_tags_gets_its_bytes_back(library, tmp_path, name, options):
-    song = make_song(tmp_path / name, options=options)
-    before = song.read_bytes()
+def test_ogg_pages_keep_their_order_and_checksums_when_the_comments_need_another(library, tmp_path):
+    song = make_song(tmp_path / "song.opus", tags={"lyrics": "a" * 64_900})
+    pages = song.read_bytes().count(b"OggS")
+    library.write([annotation_of(song)])
+    with song.open("rb") as file:
+        written = [OggPage(file) for _ in range(pages + 1)]
+    assert [page.sequence for page in written] == list(range(pages + 1))
+    assert b"".join(page.write() for page in written) == song.read_bytes()
+
+
+def test_flac_in_ogg_is_written(library, tmp_path):
+    with av.open(make_song(tmp_path / "a.flac")) as source, av.open(song := tmp_path / "a.oga", "w") as target:
+        stream = target.add_stream_from_template(source.streams.audio[0])
+        for packet in (packet for packet in source.demux() if packet.size):
+            packet.stream = stream
+            target.mux(packet)
+    check_writing(library, song, [by_taglib, by_ffmpeg], overwrite=False)
+
+
+def test_the_record_of_a_write_does_not_hold_the_cover_art(library, tmp_path):
+    songs = [song_with(tmp_path, combinations()[name], name) for name in ("art.ogg", "only-art+none.mp3", "art.flac")]
+    assert all(edit.changes for edit in library.write(map(annotation_of, songs)))
+    assert max(size for (size,) in library.index.journal.read("SELECT length(patch) FROM writes")) < len(ART) / 10
+
+
+def test_accented_latin_letters_in_id3v1_stay_visible(library, tmp_path):
+    song = song_with(tmp_path, bare(".mp3") + id3v1(b"J\xf3ga"), "a.mp3")
     assert library.write([annotation_of(song)])[0].changes
-    library.undo()
-    assert song.read_bytes() == before
+    assert by_taglib(song)["title"] == by_ffmpeg(song)["title"] == "Jóga"
 
 
 def test_the_format_is_told_from_the_content(library, tmp_path):
-    song = make_song(tmp_path / "song.m4a").rename(tmp_path / "song.mp3")
+    song = song_with(tmp_path, bare(".m4a"), "song.mp3")
     library.write([annotation_of(song)])
     assert song.read_bytes()[4:8] == b"ftyp"
-    assert seen_by_ffmpeg(song)["genre"] == "Jazz"
+    assert by_ffmpeg(song)["genre"] == "Jazz"
 
 
-def id3v22(folder):
-    song = make_song(folder / "song.mp3", options={"id3v2_version": "0"})
-    song.write_bytes(b"ID3\2\0\0\0\0\0\x0aTT2\0\0\4\0Old" + song.read_bytes())
-    return song
+REFUSED = {
+    "Russian ID3v1": (lambda: bare(".mp3") + id3v1("Песня".encode("cp1251")), "ID3v1 tag is in an unknown code page"),
+    "Czech ID3v1": (lambda: bare(".mp3") + id3v1("Dvořák".encode("cp1250")), "ID3v1 tag is in an unknown code page"),
+    "Japanese INFO": (lambda: wav(info(INAM="さくら".encode("cp932"))), "INFO tag is in an unknown code page"),
+    "art in APEv2": (lambda: bare(".mp3") + ape(Title=b"Title", Cover=ART), "hide `Cover`"),
+    "rival titles": (lambda: bare(".mp3") + ape(Title=b"Another") + id3v1(), "hide its title"),
+    "hidden frame": (lambda: id3(3, b"\1junk", TCON="Salsa") + bare(".mp3"), "damaged frame"),
+    "WAV cut short": (lambda: wav()[:-20_000], "cut short"),
+    "RF64": (lambda: bare(".wav", rf64="always"), "RF64"),
+    "QuickTime keys": (lambda: bare(".m4a", movflags="use_metadata_tags"), "QuickTime"),
+    "WMA": (lambda: bare(".wma"), "only to MP3"),
+}
 
 
-def cut_short(folder):
-    song = make_song(folder / "song.wav")
-    song.write_bytes(song.read_bytes()[:-20_000])
-    return song
-
-
-def latin_1_comment(folder):
-    song = make_song(folder / "song.flac", tags={"artist": "Bj?rk"})
-    song.write_bytes(song.read_bytes().replace(b"Bj?rk", b"Bj\xf6rk"))
-    return song
-
-
-def latin_1_genre(folder):
-    song = make_song(folder / "song.flac", tags={"genre": "M?sica"})
-    song.write_bytes(song.read_bytes().replace(b"M?sica", b"M\xfasica"))
-    return song
-
-
-def with_id3_frames(folder, *frames):
-    song = make_song(folder / "song.mp3", options={"id3v2_version": "0"})
-    body = b"".join(name + len(data).to_bytes(4) + bytes(2) + data for name, data in frames)
-    song.write_bytes(b"ID3\3\0\0" + len(body).to_bytes(4) + body + song.read_bytes())
-    return song
-
-
-def two_ratings(folder):
-    return with_id3_frames(folder, (b"POPM", b"me\0\x80"), (b"POPM", b"me\0\x10"))
-
-
-def unparsable_cue_points(folder):
-    return with_id3_frames(folder, (b"GEOB", b"\7type\0\0Markers\0data"))
-
-
-def undecodable_id3_genre(folder):
-    return with_id3_frames(folder, (b"TCON", b"\3M\xfasica"))
-
-
-def test_empty_repeated_and_unknown_id3_frames_are_no_reason_to_refuse(library, tmp_path):
-    frames = [(b"TCOP", b"\0"), (b"WXXX", b"\0\0"), (b"XABC", b"mine"), *[(b"PRIV", b"me\0data")] * 2]
-    song = with_id3_frames(tmp_path, *frames)
-    assert library.write([annotation_of(song)])[0].changes
-    assert b"mine" in song.read_bytes()
-    assert b"me\0data" in song.read_bytes()
-
-
-def windows_media(folder):
-    return make_song(folder / "song.wma")
+@pytest.mark.parametrize("kind", REFUSED)
+def test_a_file_that_cannot_be_kept_whole_is_refused_with_the_cause(library, tmp_path, kind):
+    make, cause = REFUSED[kind]
+    (folder := tmp_path / "music").mkdir()
+    song = song_with(folder, original := make())
+    assert cause in library.write([annotation_of(song)])[0].error
+    assert song.read_bytes() == original
+    assert list(folder.iterdir()) == [song]
 
 
 @pytest.mark.parametrize(
-    ("make", "message"),
+    ("make", "expected"),
     [
-        (id3v22, "ID3v2.2"),
-        (cut_short, "malformed"),
-        (latin_1_comment, "malformed"),
-        (latin_1_genre, "malformed"),
-        (undecodable_id3_genre, "malformed"),
-        (two_ratings, "POPM"),
-        (unparsable_cue_points, "GEOB"),
-        (windows_media, "only to MP3"),
+        (
+            lambda: id3(3, TCON="(17)(4)Britpop", TBPM="91,5") + bare(".mp3"),
+            {"genre": "Rock;Disco;Britpop", "bpm": 91.5},
+        ),
+        (lambda: id3(4, TCON="Other", TBPM="0.00", TKEY="-", TPE1="Unknown Artist") + bare(".mp3"), {}),
+        (
+            lambda: bare(".mp3") + id3v1(b"J\xf3ga"),
+            {"title": "Jóga", "artist": "Artist", "year": 1997, "genre": "Metal"},
+        ),
+        (lambda: flac(b"Album Artist=Various", b"MOOD=Calm; Sad"), {"album_artist": "Various", "mood": "Calm;Sad"}),
+        (lambda: flac(b"TEMPO=Allegro", b"KEY=" + b"ey" * 30, b"Initial Key=8A"), {"key": "8A"}),
+        (lambda: by_mutagen(bare(".m4a"), tmpo=[91], aART="Various"), {"album_artist": "Various", "bpm": 91}),
+        (
+            lambda: by_mutagen(bare(".wma"), **{"WM/Genre": "Ska", "WM/BeatsPerMinute": "91"}),
+            {"genre": "Ska", "bpm": 91},
+        ),
+        (lambda: b"not audio", {}),
     ],
 )
-def test_a_file_that_writing_would_harm_is_left_alone(library, tmp_path, make, message):
-    song = make(tmp_path / "music")
-    before = song.read_bytes()
-    assert message in library.write([annotation_of(song)])[0].error
-    assert song.read_bytes() == before
-    assert list(song.parent.iterdir()) == [song]
+def test_own_tags_are_read_under_every_usual_name_and_placeholders_are_empty(tmp_path, make, expected):
+    assert Journal(tmp_path / "index.sqlite").own_tags(song_with(tmp_path, make()), b"song") == expected
+    assert [path.name for path in tmp_path.iterdir()] == ["song"]

@@ -1,24 +1,21 @@
-import json
-import os
-import subprocess
-import sys
+"""What is written, and what happens to a file when writing fails."""
 
-import numpy as np
+import os
+import sys
+import threading
+from contextlib import contextmanager
+
 import pytest
 from mutagen.flac import FLAC
 
-from collannot_torch import CollannotError
-from tests.library.material import annotation_of, make_song
+from collannot_torch import CollannotError, Library
+from collannot_torch.audio.identity import identify
+from collannot_torch.library.writing import journal
+from collannot_torch.library.writing.fields import check_fields
+from tests.library.material import VOCABULARY, annotation_of, make_song
+from tests.library.writing.events import annotations, contents, killed_at, retag, tags_of
 
-posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX links and limits")
-
-
-def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
-
-
-def annotations(folder):
-    return [annotation_of(path) for path in sorted(folder.glob("*.flac"))]
+posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX links, limits and forks")
 
 
 def test_a_dry_run_tells_the_truth_and_changes_nothing(library, music):
@@ -39,9 +36,23 @@ def test_unsure_labels_and_a_missing_tempo_are_not_written(library, music):
     assert edit.changes == [("mood", [], ["Calm"]), ("key", [], ["F#m"])]
 
 
-def test_a_tempo_of_zero_counts_as_empty(library, tmp_path):
-    song = make_song(tmp_path / "song.flac", tags={"BPM": "0"})
-    assert ("bpm", ["0"], ["120"]) in library.write([annotation_of(song)])[0].changes
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [("bpm", "0"), ("bpm", "0.00"), ("genre", "Unknown"), ("genre", "other"), ("genre", "<Unknown>")],
+)
+def test_a_placeholder_counts_as_empty(library, music, field, value):
+    retag(song := music / "0.flac", **{field: value})
+    library.write([annotation_of(song)])
+    assert tags_of(song)[field] == {"bpm": "120", "genre": "Jazz"}[field]
+
+
+def test_only_the_chosen_fields_are_written_or_overwritten(library, music):
+    retag(song := music / "0.flac", genre="Salsa", bpm="91")
+    library.write([annotation_of(song)], overwrite=True, fields=["BPM", "instrument"])
+    assert tags_of(song) == {"genre": "Salsa", "bpm": "120", "collannot_instrument": "Piano"}
+    check_fields(["key", "Instrument"], VOCABULARY)
+    with pytest.raises(CollannotError, match=r"no field is called 'bmp'.*bpm, key, instrument"):
+        check_fields(["genre", "bmp"], VOCABULARY)
 
 
 def test_any_category_name_makes_a_valid_field(library, music):
@@ -49,25 +60,33 @@ def test_any_category_name_makes_a_valid_field(library, music):
     assert FLAC(music / "0.flac")[edit.changes[0].field] == ["a=b"]
 
 
-def syllables(onsets):
-    time = np.arange(48_000 * 12) / 48_000
-    since = time - onsets[np.searchsorted(onsets, time, "right") - 1]
-    return 0.3 * np.sin(2 * np.pi * 220 * time) * (since < 0.12)
+def test_a_correction_replaces_the_files_value_but_not_a_later_edit(library, music):
+    retag(song := music / "0.flac", genre="Polka", mood="Sad", bpm="91")
+    scores = {"genre": {"Salsa": 1}, "mood": {}, "ready_made_genre": {"Latin": 1}}
+    corrected = annotation_of(song, **scores) | {"own": {"genre": "correction", "mood": "correction"}}
+    library.write([corrected])
+    assert tags_of(song) == {"genre": "Salsa", "bpm": "91", "initialkey": "F#m"}
+    retag(song, genre="Mambo")
+    assert "genre" in library.write([corrected])[0].note
+    assert tags_of(song)["genre"] == "Mambo"
 
 
-@pytest.mark.parametrize(
-    ("waveform", "kind"),
-    [
-        (lambda random: syllables(np.cumsum([0, *random.uniform(0.15, 0.5, 80)])), "speech"),
-        (lambda random: random.normal(0, 0.1, 48_000 * 5), "noise"),
-        (lambda random: syllables(np.arange(40) * 0.33), None),
-        (lambda random: 0.3 * np.sin(2 * np.pi * 440 * np.arange(48_000 * 5) / 48_000), None),
-    ],
-)
-def test_speech_and_noise_are_left_alone_and_sparse_music_is_not(library, tmp_path, waveform, kind):
-    song = make_song(tmp_path / "song.wav", waveform=waveform(np.random.default_rng(0)))
-    [edit] = library.write([annotation_of(song)])
-    assert (edit.note, bool(edit.changes)) == (kind and f"left alone, as it sounds like {kind}", not kind)
+def test_what_we_wrote_never_passes_for_the_owners_even_without_the_index(analysed, music, tmp_path):
+    retag(song := music / "0.flac", mood="Sad", title="Mine")
+    with Library() as library:
+        library.write([annotation_of(song)])
+    for file in tmp_path.glob("index*"):
+        file.unlink()
+    retag(moved := song.rename(music / "moved.flac"), genre="Jazz; Bebop", initialkey="Gbm")
+    with Library() as library:
+        assert library.index.journal.own_tags(moved, identify(moved)) == {
+            "title": "Mine",
+            "mood": "Sad",
+            "genre": "Bebop",
+        }
+        library.undo()
+        retag(moved, bpm="120")
+        assert library.index.journal.own_tags(moved, identify(moved))["bpm"] == 120
 
 
 def test_writing_and_undoing_need_no_new_analysis(library, music, analysed):
@@ -80,52 +99,34 @@ def test_writing_and_undoing_need_no_new_analysis(library, music, analysed):
     assert not analysed
 
 
-def test_undo_keeps_what_the_user_has_edited_since(library, music):
-    library.write(annotations(music)[:1])
-    file = FLAC(music / "0.flac")
-    file.update(genre="Bebop", comment="mine")
-    file.save()
-    assert "genre" in library.undo()[0].note
-    assert set(FLAC(music / "0.flac")) - {"encoder"} == {"genre", "comment"}
-    assert FLAC(music / "0.flac")["genre"] == ["Bebop"]
-
-
-def test_undo_steps_back_one_run_at_a_time_or_within_inputs(library, music):
-    first, second, third, _ = annotations(music)
-    for annotation in (first, second, third):
-        library.write([annotation])
-    undone = [*library.undo(first["path"]), *library.undo(music), *library.undo(), *library.undo()]
-    assert [edit.path for edit in undone] == [first["path"], third["path"], second["path"]]
-
-
-def test_undo_waits_for_a_missing_file_and_follows_a_moved_one(library, music):
-    library.write(library.tag(music / "0.flac"))
-    moved = (music / "0.flac").rename(music / "moved.flac")
-    assert library.undo()[0].error
-    assert library.undo(music)[0].path == str(moved)
-    assert "bpm" not in FLAC(moved)
-
-
-def test_a_missing_file_is_reported_once_bars_no_earlier_run_and_is_restored_on_its_return(library, music):
-    first, second, *_ = annotations(music)
-    library.write([first])
-    library.write([second])
-    away = (music / "1.flac").rename(music / "away")
-    assert library.undo(dry_run=True)[0].error
-    assert library.undo()[0].error
-    assert [(edit.path, edit.error) for edit in library.undo()] == [(first["path"], None)]
-    assert library.undo() == []
-    away.rename(music / "1.flac")
-    assert library.undo()[0].changes
-    assert "bpm" not in FLAC(music / "1.flac")
-
-
 @posix
-def test_a_symbolic_link_stays_one(library, music, tmp_path):
-    (link := tmp_path / "link.flac").symlink_to(music / "0.flac")
+def test_a_symbolic_link_stays_one_and_a_file_keeps_its_permissions(library, music, tmp_path):
+    (link := tmp_path / "link.flac").symlink_to(song := music / "0.flac")
+    song.chmod(0o640)
     library.write([annotation_of(link)])
-    assert link.is_symlink()
-    assert FLAC(music / "0.flac")["genre"] == ["Jazz"]
+    assert (link.is_symlink(), tags_of(song)["genre"], song.stat().st_mode & 0o777) == (True, "Jazz", 0o640)
+
+
+@contextmanager
+def as_outside_linux(monkeypatch):
+    """Python has no calls for extended attributes there."""
+    with monkeypatch.context() as patch:
+        patch.delattr(os, "listxattr", raising=False)
+        yield
+
+
+def test_extended_attributes_stay_on_every_system(library, music, monkeypatch):
+    first, second, *_ = annotations(music)
+    try:
+        for song in (first, second):
+            os.setxattr(song["path"], "user.colour", b"red")
+    except (AttributeError, OSError):
+        pytest.skip("needs extended attributes")
+    library.write([first])
+    with as_outside_linux(monkeypatch):
+        library.write([second])
+    for path in (first["path"], second["path"]):
+        assert (tags_of(path)["genre"], os.getxattr(path, "user.colour")) == ("Jazz", b"red")
 
 
 def test_read_only_and_hard_linked_files_are_refused(library, music):
@@ -138,21 +139,14 @@ def test_read_only_and_hard_linked_files_are_refused(library, music):
     assert contents(music) == before
 
 
-def test_the_missing_extra_is_named(library, monkeypatch):
-    monkeypatch.setitem(sys.modules, "mutagen", None)
-    with pytest.raises(CollannotError, match=r"`write` extra.*pip install mutagen"):
-        library.write([])
-
-
 @posix
-@pytest.mark.parametrize("room", [-1000, 10], ids=["while copying", "while saving"])
-def test_a_full_disk_leaves_the_file_as_it_was(library, tmp_path, room):
+def test_a_full_disk_leaves_the_file_as_it_was(library, tmp_path):
     import resource
 
-    song = make_song(tmp_path / "music" / "song.wav", waveform=np.full(96_000, 0.1))
-    before = contents(song.parent)
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (song.stat().st_size + room, limits[1]))
+    song = make_song(tmp_path / "music" / "song.wav")
+    library.write([annotation_of(song)], fields=[])
+    before, limits = contents(song.parent), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (song.stat().st_size + 10, limits[1]))
     try:
         [edit] = library.write([annotation_of(song)])
     finally:
@@ -161,33 +155,51 @@ def test_a_full_disk_leaves_the_file_as_it_was(library, tmp_path, room):
     assert contents(song.parent) == before
 
 
-DIE_AT_THIRD_CALL = """
-import json, os, sys
-from collannot_torch import Library
-
-calls = []
-def watch(frame, event, argument):
-    if frame.f_code.co_qualname == sys.argv[1] and event == "return":
-        calls.append(event)
-        if len(calls) == 3:
-            os._exit(9)
-
-library = Library()
-sys.setprofile(watch)
-library.write(json.loads(sys.argv[2]))
-"""
-
-
-@pytest.mark.parametrize("function", ["copyfile", "Tags.save", "Journal.record", "swap_in"])
-def test_a_kill_harms_nothing_a_rerun_finishes_and_one_undo_covers_both(library, music, analysed, function):
-    tagged, old = library.tag(music), contents(music)
-    assert subprocess.run([sys.executable, "-c", DIE_AT_THIRD_CALL, function, json.dumps(tagged)]).returncode == 9
+@posix
+@pytest.mark.parametrize("function", ["spliced", "Journal.add_write", "_made_alike", "swap_in"])
+def test_a_kill_harms_nothing_a_rerun_finishes_and_one_undo_covers_both(music, function):
+    old = contents(music)
+    assert killed_at(function, 3, lambda library: library.write(annotations(music)))
     killed = contents(music)
-    analysed.clear()
-    library.write(library.stream(music))
-    new = contents(music)
-    assert not analysed
-    assert new.keys() == old.keys()
-    assert all(killed[name] in (old[name], new[name]) and old[name] != new[name] for name in old)
-    library.undo()
-    assert all(set(FLAC(song)) <= {"encoder"} for song in music.iterdir())
+    with Library() as library:
+        library.write(annotations(music))
+        new = contents(music)
+        assert new.keys() == old.keys()
+        assert all(killed[name] in (old[name], new[name]) and old[name] != new[name] for name in old)
+        library.undo()
+    assert contents(music) == old
+
+
+@posix
+@pytest.mark.parametrize("edited", [False, True])
+def test_a_copy_in_place_that_was_killed_half_way_is_finished_unless_the_file_was_edited(tmp_path, monkeypatch, edited):
+    song = make_song(tmp_path / "music" / "song.flac")
+    original = song.read_bytes()
+    with as_outside_linux(monkeypatch):
+        assert killed_at("_overwrite", 1, lambda library: library.write([annotation_of(song)]), event="call")
+    [draft] = song.parent.glob("*.draft")
+    with song.open("rb+") as file:
+        file.write(b"edited" if edited else draft.read_bytes()[:8192])
+    left = song.read_bytes()
+    with Library() as library:
+        library.undo()
+    assert (song.read_bytes(), draft.exists()) == (left if edited else original, edited)
+
+
+def test_a_run_that_waits_for_another_says_so(library, music, monkeypatch, caplog):
+    monkeypatch.setattr(journal, "QUIET_WAIT_SECONDS", 0)
+    waiting = threading.Event()
+    monkeypatch.setattr(journal.logger, "filters", [lambda record: waiting.set() or True])
+    thread = threading.Thread(target=library.write, args=[annotations(music)[:1]])
+    with journal.Journal(library.path).turn():
+        thread.start()
+        assert waiting.wait(60)
+        assert not tags_of(music / "0.flac")
+    thread.join()
+    assert tags_of(music / "0.flac")
+    assert "Waiting for another run" in caplog.text
+
+
+def test_writing_needs_no_tag_library(library, music, monkeypatch):
+    monkeypatch.setitem(sys.modules, "mutagen", None)
+    assert library.write(annotations(music)[:1])[0].changes

@@ -61,13 +61,15 @@ class Id3v2(Block):
 
     kind = "ID3v2"
 
-    def __init__(self, start: int, data: bytes = b"") -> None:
+    def __init__(self, start: int, data: bytes = b"", *, appended: bool = False) -> None:
         super().__init__(start, start + len(data))
         data = data or b"ID3\4\0\0\0\0\0\0"
         if not _HEADER.match(data) or _size(data) > len(data):
             raise malformed("its ID3v2 tag is cut short or of an unknown version")
         self._version, self._flags, self._after = data[3], data[5], data[_size(data) :]
         self.holds_lists = self._version == 4
+        if not appended:  # Only a tag at the end needs a footer, and with one TagLib misses a short last frame.
+            self._flags &= ~_FOOTER
         body = data[10 : 10 + _from_seven_bits(data[6:10])]
         if self._flags & _UNSYNCHRONISED and self._version < 4:
             body, self._flags = body.replace(b"\xff\0", b"\xff"), self._flags & ~_UNSYNCHRONISED
@@ -253,7 +255,7 @@ def trailing_blocks(content: Content, floor: int) -> list[Block]:
             blocks.append(Ape(content, end))
         elif _HEADER.match(b"ID3" + tail[-7:]) and tail[-10:-7] == b"3DI":
             start = end - _size(tail[-10:])
-            blocks.append(Id3v2(start, content[start:end]))
+            blocks.append(Id3v2(start, content[start:end], appended=True))
         elif len(tail) == 128 and tail.startswith(b"TAG"):
             blocks.append(Id3v1(end - 128, tail))
         elif re.fullmatch(rb"[0-9]{6}LYRICS200", tail[-15:]):
