@@ -34,7 +34,6 @@ IndexOption = Annotated[
 IndexedModelOption = Annotated[
     str | None, typer.Option(metavar="FILE|NAME", help="Whose tags to use, if not the model that has tagged the most.")
 ]
-LimitOption = Annotated[int, typer.Option("--limit", "-n", metavar="N", min=1, help="How many songs to list.")]
 DeviceOption = Annotated[
     str | None,
     typer.Option(metavar="NAME", callback=_use_device, help="cpu, cuda, cuda:N or mps, if not a CUDA GPU that works."),

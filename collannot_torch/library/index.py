@@ -145,8 +145,8 @@ class Index:
             statement = "UPDATE songs SET duration = ? WHERE id = ? AND (duration IS NULL OR NOT ?)"
             self.database.execute(statement, duration, song, partial)
             for name, recipe in recipes(settings).items():
-                if name != "waveform":  # The mean of a song's samples says nothing of it.
-                    streams = {stream: values for stream, values in summary.items() if stream.startswith(STREAMS[name])}
+                streams = {stream: values for stream, values in summary.items() if stream.startswith(STREAMS[name])}
+                if streams and name != "waveform":  # The mean of a song's samples says nothing of it.
                     self.database.execute("INSERT OR IGNORE INTO recipes VALUES (NULL, ?)", recipe)
                     self.database.execute(
                         upsert, song, settings.listen_seconds if partial else None, pack(streams), recipe

@@ -78,8 +78,7 @@ class ModelFile:
 
     def with_fingerprint(self) -> FeatureSettings:
         """What to extract for the index: `duplicates` needs a set that no model reads."""
-        sets = (*self.settings.sets, "fingerprint") if self.summaries_suffice else self.settings.sets
-        return replace(self.settings, sets=tuple(dict.fromkeys(sets)))
+        return replace(self.settings, sets=tuple(dict.fromkeys((*self.settings.sets, "fingerprint"))))
 
 
 def most_used_model(index: Index) -> Model:

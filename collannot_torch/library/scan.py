@@ -17,8 +17,8 @@ from collannot_torch.library.database import as_path, span_below
 from collannot_torch.library.index import Entry, Index
 from collannot_torch.library.writing.cue import CueSheets
 
-FILES_AHEAD = 32
-"""Few enough that a file which was hashed is still in the system's cache when it is decoded."""
+FILES_AHEAD = 64
+"""Enough to hash while torch is imported, and few enough to be still in the system's cache when they are decoded."""
 
 ATTEMPTS = 3
 CHANGED = "it changed while it was read"
