@@ -20,7 +20,6 @@ SHORTEST, LONGEST = 26, 40
 """The intervals that may lie between two beats, in cells."""
 
 TIGHTNESS = 300
-"""An interval of d cells costs `TIGHTNESS` × ln²(d / `CELLS`)."""
 
 AUDIBLE = 1e-5
 """Beats are kept from the first to the last onset of this share of the strongest: about −50 dB."""
@@ -47,8 +46,7 @@ class BeatTracker(nn.Module):
         self.spectrum = PowerSpectrum(SIZE, HOP)
         self.onsets = OnsetCurve()
         self.period = BeatPeriod()
-        intervals = torch.arange(LONGEST, SHORTEST - 1, -1)
-        self.register_buffer("costs", TIGHTNESS * (intervals / CELLS).log().square(), persistent=False)
+        self.register_buffer("costs", interval_costs(TIGHTNESS), persistent=False)
 
     def forward(self, waveforms: Tensor, lengths: Tensor) -> Pulse:
         """`(batch, samples)`, at the common loudness and zero past `lengths`."""
@@ -59,15 +57,30 @@ class BeatTracker(nn.Module):
     @torch.no_grad()
     def track(self, onsets: Steps) -> tuple[Tensor, Steps]:
         curve = salience(onsets)
-        frames_per_cell = self.period(curve)[:, None] / CELLS
-        # Enough steps for the fastest tempo, since asking for the actual one would make a GPU wait.
-        steps = math.ceil(curve.shape[1] / ONSET_RATE * FASTEST_BPM / 60 * CELLS / SHORTEST) + 1
-        gains = interpolate(curve, torch.arange(steps * SHORTEST, device=curve.device) * frames_per_cell)
-        first, last = ((frame / frames_per_cell).long() for frame in audible_span(onsets))
-        cells, counts = backtrack(*best_chains(gains, self.costs), first, last, steps)
-        times = (cells * frames_per_cell).ceil().minimum(onsets.lengths[:, None] - 1) / ONSET_RATE
-        bpm = 60 * ONSET_RATE / (steady_interval(cells, counts) * frames_per_cell[:, 0])
-        return bpm, Steps(times[..., None], counts)
+        most_beats = curve.shape[1] / ONSET_RATE * FASTEST_BPM / 60
+        period, beats = follow_period(curve, self.period(curve), audible_span(onsets), self.costs, most_beats)
+        times = beats.values.ceil().minimum(onsets.lengths[:, None, None] - 1) / ONSET_RATE
+        return 60 * ONSET_RATE / period, Steps(times, beats.lengths)
+
+
+def interval_costs(tightness: float) -> Tensor:
+    """An interval of d cells costs `tightness` × ln²(d / `CELLS`). The longest comes first."""
+    return tightness * (torch.arange(LONGEST, SHORTEST - 1, -1) / CELLS).log().square()
+
+
+def follow_period(
+    curve: Tensor, period: Tensor, span: tuple[Tensor, Tensor], costs: Tensor, most_beats: float
+) -> tuple[Tensor, Steps]:
+    """The refined period, and the beats within `span` that gain the most from `curve` at about `period`, in frames.
+
+    `most_beats` is their number at the fastest tempo, since asking for the actual one would make a GPU wait.
+    """
+    frames_per_cell = period[:, None] / CELLS
+    steps = math.ceil(most_beats * CELLS / SHORTEST) + 1
+    gains = interpolate(curve, torch.arange(steps * SHORTEST, device=curve.device) * frames_per_cell)
+    first, last = ((frame / frames_per_cell).long() for frame in span)
+    cells, counts = backtrack(*best_chains(gains, costs), first, last, steps)
+    return steady_interval(cells, counts) * frames_per_cell[:, 0], Steps((cells * frames_per_cell)[..., None], counts)
 
 
 def audible_span(onsets: Steps) -> tuple[Tensor, Tensor]:
@@ -86,11 +99,13 @@ def best_chains(gains: Tensor, costs: Tensor) -> tuple[Tensor, Tensor]:
 
     Both are `(batch, cells)`, like `gains`. `costs` runs from the longest interval to the shortest.
     """
-    scores = nn.functional.pad(torch.zeros_like(gains), (LONGEST, 0))
+    recent = gains.new_zeros(gains.shape[0], LONGEST)
+    parts = [recent]
+    for rewards in (gains[..., None] - costs).unflatten(1, (-1, SHORTEST)).unbind(1):
+        parts.append((recent.unfold(1, len(costs), 1) + rewards).amax(2))
+        recent = torch.cat([recent[:, SHORTEST:], parts[-1]], 1)
+    scores = torch.cat(parts, 1)
     earlier = scores.unfold(1, len(costs), 1)[:, : gains.shape[1]]
-    parts = earlier, gains[..., None] - costs, scores[:, LONGEST:]
-    for candidates, rewards, best in zip(*(part.unflatten(1, (-1, SHORTEST)).unbind(1) for part in parts), strict=True):
-        torch.amax(candidates + rewards, dim=2, out=best)
     cells = torch.arange(gains.shape[1], device=gains.device)
     return scores[:, LONGEST:], cells - LONGEST + (earlier - costs).max(2).indices
 

@@ -19,6 +19,8 @@ SETS = {
     "sordo": ("sordo", "SordoDescriptors", ("waveforms", "lengths", "pulse")),
     "key": ("sordo.key", "KeyScores", ("waveforms", "lengths")),
     "texture": ("texture", "Texture", ("spectra",)),
+    "pulse": ("pulse", "PulseTracker", ("spectra",)),
+    "tonality": ("tonality", "KeyEstimator", ("spectra",)),
     "fingerprint": ("fingerprint", "Fingerprint", ("waveforms", "lengths")),
     "musicnn": ("backbones.musicnn", "MusicnnFeatures", ("waveforms", "lengths", "long_song")),
     "waveform": ("backbones.musicnn", "MusicnnPatches", ("waveforms", "lengths", "long_song")),

@@ -25,9 +25,8 @@ SECONDS, PRESENT = 0, 1
 """Both learnt streams begin with the section's length and the probability that it has a pulse, or a key.
 In `tonality`, the log-probabilities of `KEYS` follow."""
 
-BPM, BEATS, STRONGER, LEVELS = 2, 3, 4, slice(5, 8)
-"""The other columns of `tempo`: the section's BPM, its number of beats, whether its even (0) or odd (1) beats are the
-stronger, and the probabilities that listeners tap at each of `FACTORS` times the BPM."""
+BPM, LEVELS = 2, slice(3, 6)
+"""In `tempo` follow the section's BPM and the probabilities that listeners tap at each of `FACTORS` times that."""
 
 FACTORS = (0.5, 1.0, 2.0)
 
@@ -108,17 +107,18 @@ def song_beats(song: Song, bpm: float) -> list[float]:
     """The beat times of a whole song that is reported at `bpm`, which is 0 for a song without a pulse.
 
     Sections without a pulse give no beats, and those tracked at half or double that tempo are brought to it.
+    `beat_counts` holds each section's number of beats, and whether its even (0) or odd (1) beats are the stronger.
     """
     times = song["beat_times"][:, 0].tolist()
     if "tempo" not in song:
         return times
     beats, first = [], 0
-    for section in song["tempo"].tolist():
-        own, first = times[first : first + round(section[BEATS])], first + round(section[BEATS])
+    for section, (count, stronger) in zip(song["tempo"].tolist(), song["beat_counts"].long().tolist(), strict=True):
+        own, first = times[first : first + count], first + count
         if bpm and section[PRESENT] > 0.5:
             octaves = math.log2(bpm / section[BPM])
             related = abs(octaves - round(octaves)) < 3 * TOLERANCE
-            beats += _moved(own, round(octaves) * related, round(section[STRONGER]))
+            beats += _moved(own, round(octaves) * related, stronger)
     return beats
 
 
@@ -141,11 +141,3 @@ def _moved(times: list[float], octaves: int, first: int = 0) -> list[float]:
     for _ in range(octaves):
         times = sorted([*times, *((before + after) / 2 for before, after in pairwise(times) if after - before <= 2)])
     return times
-
-
-def song_bpm(bpm: Tensor) -> float:
-    return float(bpm.median())
-
-
-def key_name(key_scores: Tensor) -> str:
-    return KEYS[int(key_scores.sum(0).argmax())]

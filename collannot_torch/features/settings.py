@@ -8,10 +8,10 @@ from msgspec import Meta
 SAMPLE_RATE = 16_000
 """Above 8 kHz, collections differ by codec more than by music, and a model would learn that."""
 
-FACTS = ("bpm", "beat_times", "key_scores")
+FACTS = ("bpm", "beat_times", "key_scores", "tempo", "beat_counts", "tonality")
 """Streams that are reported to the user as they are."""
 
-FeatureSet = Literal["duan", "sordo", "key", "texture", "fingerprint", "musicnn", "waveform"]
+FeatureSet = Literal["duan", "sordo", "key", "texture", "pulse", "tonality", "fingerprint", "musicnn", "waveform"]
 
 
 @dataclass(frozen=True)

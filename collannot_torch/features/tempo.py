@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from collannot_torch.features.onsets import ONSET_RATE, interpolate
+from collannot_torch.features.spectrum import autocorrelation
 
 SLOWEST_BPM, USUAL_BPM, FASTEST_BPM = 45, 128, 225
 PRIOR_OCTAVES = 1.4
@@ -39,8 +40,8 @@ class BeatPeriod(nn.Module):
     def forward(self, salience: Tensor) -> Tensor:
         """`(batch, frames)`, zero in the padding, to `(batch,)` in frames."""
         longest_lag = MULTIPLES * 60 * ONSET_RATE / SLOWEST_BPM + 1
-        spectrum = torch.fft.rfft(salience, 2 ** math.ceil(math.log2(salience.shape[1] + longest_lag)))
-        products = torch.fft.irfft(spectrum * spectrum.conj())
+        products = autocorrelation(salience, 2 ** math.ceil(math.log2(salience.shape[1] + longest_lag)))
         correlation = products / (products[:, :1] + 1)
-        support = interpolate(correlation, self.lags.expand(len(salience), -1)).unflatten(1, (MULTIPLES, -1)).sum(1)
+        lags = self.lags.expand(salience.shape[0], -1)
+        support = interpolate(correlation, lags).unflatten(1, (MULTIPLES, -1)).sum(1)
         return self.periods[((support.relu() + SUPPORT_FLOOR) * self.prior).argmax(1)]

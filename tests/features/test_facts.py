@@ -14,8 +14,8 @@ from collannot_torch.features.facts import (
 from collannot_torch.features.streams import collate
 
 
-def tempo(bpm, pulse=1.0, levels=(0.05, 0.9, 0.05), beats=1, stronger=0):
-    return [30.0, pulse, bpm, beats, stronger, *levels]
+def tempo(bpm, pulse=1.0, levels=(0.05, 0.9, 0.05)):
+    return [30.0, pulse, bpm, *levels]
 
 
 def tonality(chances, tonal=1.0):
@@ -67,9 +67,10 @@ def test_ranges_of_tempo_get_the_probability_of_the_octaves_in_them():
 
 
 def test_the_beats_of_sections_are_brought_to_the_songs_octave():
-    sections = [tempo(60, beats=2), tempo(99, pulse=0), tempo(240, beats=4, stronger=1), tempo(90, beats=2)]
+    sections = [tempo(60), tempo(99, pulse=0), tempo(240), tempo(90)]
     times = [0, 1, 5, 9.75, 10, 10.25, 10.5, 20, 20.625]
     song = {"tempo": torch.tensor(sections), "beat_times": torch.tensor(times)[:, None]}
+    song["beat_counts"] = torch.tensor([[2.0, 0], [1, 0], [4, 1], [2, 0]])
     assert song_beats(song, 120) == [0, 0.5, 1, 10, 10.5, 20, 20.625]
     assert song_beats(song, 0) == []
 

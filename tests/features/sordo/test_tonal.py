@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from collannot_torch.features.facts import KEYS, key_name
+from collannot_torch.features.facts import KEYS
 from collannot_torch.features.settings import SAMPLE_RATE
 from collannot_torch.features.sordo.tonal import PITCH_CLASSES
 from tests.features.checks import run
@@ -30,12 +30,12 @@ def test_a_detuned_chord_has_its_tuning_and_its_own_notes(cents):
 
 def test_every_key_is_found_from_its_cadence():
     songs = run(EXTRACTOR, *(cadence(tonic, mode) for mode in CADENCES for tonic in range(12)))
-    assert tuple(key_name(song["key_scores"]) for song in songs) == KEYS
+    assert tuple(KEYS[song["key_scores"].argmax()] for song in songs) == KEYS
 
 
 def test_key_is_found_out_of_tune_and_in_noise():
     (song,) = run(EXTRACTOR, cadence(4.35, "minor") + 2 * noise())
-    assert key_name(song["key_scores"]) == "E minor"
+    assert KEYS[song["key_scores"].argmax()] == "E minor"
 
 
 def test_a_cadence_spends_its_time_on_the_first_fourth_and_fifth_degree():

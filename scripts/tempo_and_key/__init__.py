@@ -1,0 +1,1 @@
+"""Build and score the learnt tempo, beats and key."""
