@@ -20,6 +20,21 @@ class Split(StrEnum):
     folds = "folds"
     fixed = "fixed"
     paper = "paper"
+    train = "train"
+    valid = "valid"
+    test = "test"
+    all = "all"
+
+
+Columns = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME[=ROLE],...", help="Learn only the named columns, or say what a column is for."),
+]
+AudioFolder = Annotated[Path | None, typer.Option(metavar="FOLDER", help="The tables' paths start in this folder.")]
+Top = Annotated[int | None, typer.Option(metavar="N", min=1, help="Keep only the N commonest labels.")]
+AbsentIsNegative = Annotated[
+    bool, typer.Option("--absent-is-negative", help="Take an empty cell to mean no label, as benchmarks do.")
+]
 
 
 class ListsAfterLabels(TyperCommand):
@@ -49,11 +64,15 @@ def evaluate(
     models: Annotated[list[str] | None, _list("--model", "FILE|NAME", "Score these as they are.")] = None,
     features: Annotated[Path | None, typer.Option(metavar="FILE.npz", help="Use these features, not audio.")] = None,
     vocabulary: Annotated[str | None, typer.Option(metavar="NAME|FILE", help="Declared labels and counts.")] = None,
+    columns: Columns = None,
+    audio_folder: AudioFolder = None,
+    top: Top = None,
+    absent_is_negative: AbsentIsNegative = False,
     overrides: Annotated[list[str] | None, _list("--set", "KEY=VALUE", "Change a setting of every config.")] = None,
     given: Annotated[list[str] | None, _list("--given", "CATEGORY", "Reveal these, and score the rest.")] = None,
     ignore: Annotated[list[str] | None, _list("--ignore", "CATEGORY", "Leave these out of the scores.")] = None,
     split: Annotated[
-        Split | None, typer.Option(help="Cross-validate, follow the split column, or train on a random quarter.")
+        Split | None, typer.Option(help="Cross-validate, train on a random quarter (paper), or score one split.")
     ] = None,
     folds: Annotated[int | None, typer.Option(help="Draw this many folds, keeping artists together.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="For drawn splits and the bootstrap.")] = 0,
@@ -62,16 +81,29 @@ def evaluate(
     save: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Keep results and predictions here.")] = None,
 ) -> None:
     """Measure configs or models against a label table."""
+    from collannot_torch.labels import load_vocabulary, read_labels
+
+    table = read_labels(
+        labels,
+        load_vocabulary(vocabulary) if vocabulary else None,
+        check_files=features is None,
+        columns=columns or (),
+        audio_folder=audio_folder,
+        top=top,
+        absent_is_negative=absent_is_negative,
+    )
+    for line in table.describe():
+        say(line)
+
     from collannot_torch.evaluation import evaluate, report
 
     if save:
         save.mkdir(parents=True, exist_ok=True)
     evaluation = evaluate(
-        labels,
+        table,
         configs=configs or (),
         models=models or (),
         features=features,
-        vocabulary=vocabulary,
         overrides=overrides or (),
         given=given or (),
         ignore=ignore or (),
@@ -83,6 +115,8 @@ def evaluate(
     emit([text], None)
     if save:
         report.save(evaluation, save)
+    for line in report.cautions(evaluation) if format is Format.json else ():
+        say(line)
     for path, error in evaluation.failures.items():
         say(f"left out {path}: {error}", style="red")
     raise typer.Exit(1 if evaluation.failures else 0)

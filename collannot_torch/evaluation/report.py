@@ -3,17 +3,20 @@
 import csv
 import json
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, astuple, fields
+from itertools import starmap
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
-from collannot_torch.evaluation.bootstrap import Interval
-from collannot_torch.evaluation.comparison import Evaluation
+from collannot_torch.evaluation.comparison import Evaluation, Interval
 from collannot_torch.io.text import printable, safe_cell
-from collannot_torch.labels.measures import PRECISION_AT, Agreement, LabelMeasures
+from collannot_torch.labels.measures import PRECISION_AT, Agreement, LabelMeasures, Measures, Regression
 
 Cell = str | int | float
+
+_TITLES = {"f": "F", "macro_f": "Macro F", "auc": "AUC", "mean_average_precision": "mAP", "r2": "Mean R²"}
 
 
 def as_json(evaluation: Evaluation) -> str:
@@ -26,6 +29,7 @@ def as_json(evaluation: Evaluation) -> str:
                 "labels": len(evaluation.table.vocabulary),
                 "results": {name: asdict(measures) for name, measures in evaluation.measures.items()},
                 "differences": [asdict(difference) for difference in evaluation.differences],
+                "trained_on": evaluation.trained_on,
                 "failures": evaluation.failures,
             }
         )
@@ -33,30 +37,45 @@ def as_json(evaluation: Evaluation) -> str:
 
 
 def as_tables(evaluation: Evaluation, *, per_label: bool = False) -> str:
-    """Aligned Markdown tables, which read as well in a terminal."""
+    """Return aligned Markdown tables, which read as well in a terminal."""
     table, measures = evaluation.table, evaluation.measures
-    overall = ((n, m.precision, m.recall, m.f, m.macro_f, m.auc, m.mean_average_precision) for n, m in measures.items())
-    songs = ([n, *astuple(m.per_song)[:4], *m.per_song.precision_at.values()] for n, m in measures.items())
-    categories = (
-        [category.name, *(triple(m.by_category[category.name]) for m in measures.values())]
-        for category in table.vocabulary.categories
-    )
-    parts = [
-        f"{len(table):,} songs, {len(table.vocabulary):,} labels, {evaluation.protocol}. In percent.",
-        markdown(["Overall", "Precision", "Recall", "F", "Macro F", "AUC", "mAP"], overall),
-        markdown(["Per song", "Precision", "Recall", "F", "AUC", *(f"P@{n}" for n in PRECISION_AT)], songs),
-        markdown(["Precision / recall / F", *measures], categories),
-        as_differences(evaluation),
-    ]
-    if per_label:
+    sizes = {"songs" if table.stretches is None else "stretches": len(table), "labels": len(table.vocabulary)}
+    sizes["values"] = len(table.vocabulary.values)
+    counted = ", ".join(f"{count:,} {kind}" for kind, count in sizes.items() if count)
+    parts = [f"{counted}, {evaluation.protocol}.{' In percent.' * bool(sizes['labels'])}", *cautions(evaluation)]
+
+    def by_tagger(title: str, part: Callable[[Measures], Mapping[str, Any]], cell: Callable[[Any], Cell]) -> None:
+        if names := list(part(next(iter(measures.values())))):
+            rows = ([name, *(cell(part(own)[name]) for own in measures.values())] for name in names)
+            parts.append(markdown([title, *measures], rows))
+
+    if sizes["labels"]:
+        overall = (
+            (n, m.precision, m.recall, m.f, m.macro_f, m.auc, m.mean_average_precision) for n, m in measures.items()
+        )
+        songs = ([n, *astuple(m.per_song)[:4], *m.per_song.precision_at.values()] for n, m in measures.items())
+        parts.append(markdown(["Overall", "Precision", "Recall", "F", "Macro F", "AUC", "mAP"], overall))
+        parts.append(
+            markdown(["Per song", "Precision", "Recall", "F", "AUC", *(f"P@{n}" for n in PRECISION_AT)], songs)
+        )
+    by_tagger("Precision / recall / F", lambda own: own.by_category, triple)
+    by_tagger("Accuracy", lambda own: own.accuracy, float)
+    by_tagger("Calibration error", lambda own: own.calibration_error, float)
+    by_tagger("Soft labels: R² / correlation", lambda own: _soft_labels(own, per_label), _fit)
+    by_tagger("Values: R² / correlation", lambda own: _with_mean(own.by_value), _fit)
+    if evaluation.differences:
+        parts.append(as_differences(evaluation))
+    if per_label and sizes["labels"]:
         header = ["Category", "Label", "Tagger", "Precision", "Recall", "F", "AUC", "AP", "Songs"]
         parts.append(markdown(header, _label_rows(evaluation), text_columns=3))
     return "\n\n".join(parts)
 
 
 def as_differences(evaluation: Evaluation) -> str:
-    gaps = ([f"{d.tagger} - {d.baseline}", *map(_interval, d.intervals.values())] for d in evaluation.differences)
-    return markdown(["Difference [95% interval]", "F", "Macro F", "AUC", "mAP"], gaps)
+    differences = evaluation.differences
+    titles = [_TITLES[name] for difference in differences[:1] for name in difference.intervals]
+    gaps = ([f"{d.tagger} - {d.baseline}", *starmap(_interval, d.intervals.items())] for d in differences)
+    return markdown(["Difference [95% interval]", *titles], gaps)
 
 
 def save(evaluation: Evaluation, folder: Path) -> None:
@@ -66,8 +85,10 @@ def save(evaluation: Evaluation, folder: Path) -> None:
     header = ["category", "label", "tagger", *(field.name for field in fields(LabelMeasures))]
     _write_csv(folder / "per_label.csv", header, _label_rows(evaluation))
     vocabulary = evaluation.table.vocabulary
-    header = ["path" if evaluation.table.is_audio else "id", "tagger", *(c.name for c in vocabulary.categories)]
-    _write_csv(folder / "predictions.csv", [*header, *vocabulary.names], _prediction_rows(evaluation))
+    table = evaluation.table
+    header = ["path" if table.is_audio else "id", *("start", "end") * (table.stretches is not None), "tagger"]
+    header += [*(category.name for category in vocabulary.categories), *vocabulary.value_names, *vocabulary.names]
+    _write_csv(folder / "predictions.csv", header, _prediction_rows(evaluation))
 
 
 def triple(agreement: Agreement) -> str:
@@ -91,8 +112,36 @@ def _text(cell: Cell) -> str:
     return printable(str(cell)).replace("\n", " ").replace("|", "\\|")
 
 
-def _interval(interval: Interval) -> str:
-    return "-" if math.isnan(interval.difference) else "{:+.1f} [{:+.1f}, {:+.1f}]".format(*astuple(interval))
+def cautions(evaluation: Evaluation) -> Iterator[str]:
+    """Yield a sentence for each tagger that was, or may have been, trained on the songs that it is scored on."""
+    for name, count in evaluation.trained_on.items():
+        if count is None:
+            yield f"{_text(name)} does not record its training songs, so it may have been trained on these."
+        elif count:
+            yield f"{_text(name)} was trained on {count:,} of these {len(evaluation.table):,}, so it scores too well."
+
+
+def _with_mean(fits: Mapping[str, Regression]) -> dict[str, Regression]:
+    """Add a row with the means of what is defined, if there are several rows."""
+    columns = (
+        [x for x in column if not math.isnan(x)] or [math.nan]
+        for column in zip(*map(astuple, fits.values()), strict=True)
+    )
+    return {**fits, "(mean)": Regression(*map(fmean, columns))} if len(fits) > 1 else dict(fits)  # type: ignore[arg-type]
+
+
+def _soft_labels(measures: Measures, per_label: bool) -> dict[str, Regression]:
+    rows = list(_with_mean(measures.by_soft_label).items())
+    return dict(rows if per_label else rows[-1:])
+
+
+def _fit(regression: Regression) -> str:
+    return " / ".join("-" if math.isnan(x) else f"{x:z.3f}" for x in (regression.r2, regression.correlation))
+
+
+def _interval(name: str, interval: Interval) -> str:
+    numbers = (f"{number:+.{3 if name == 'r2' else 1}f}" for number in astuple(interval))
+    return "-" if math.isnan(interval.difference) else "{} [{}, {}]".format(*numbers)
 
 
 def _label_rows(evaluation: Evaluation) -> Iterator[list[Cell]]:
@@ -102,14 +151,23 @@ def _label_rows(evaluation: Evaluation) -> Iterator[list[Cell]]:
 
 
 def _prediction_rows(evaluation: Evaluation) -> Iterator[list[Cell]]:
-    vocabulary = evaluation.table.vocabulary
+    table, vocabulary = evaluation.table, evaluation.table.vocabulary
+    stretches = [[]] * len(table) if table.stretches is None else table.stretches.tolist()
     for name, predicted in evaluation.predictions.items():
-        for song, scores, chosen in zip(evaluation.table.songs, *predicted, strict=True):
+        rows = zip(table.songs, stretches, *predicted, evaluation.values[name].tolist(), strict=True)
+        for song, stretch, scores, chosen, values in rows:
             labels = (
                 ";".join(category.labels[place] for place in chosen[span].nonzero()[0]) or "-"
                 for category, span in zip(vocabulary.categories, vocabulary.spans, strict=True)
             )
-            yield [song, name, *labels, *scores.tolist()]
+            yield [
+                song,
+                *(time if time < math.inf else "" for time in stretch),
+                name,
+                *labels,
+                *values,
+                *scores.tolist(),
+            ]
 
 
 def _write_csv(path: Path, header: Sequence[Cell], rows: Iterable[Sequence[Cell]]) -> None:

@@ -6,8 +6,7 @@ from collannot_torch.io.imports import lazy_exports
 
 if TYPE_CHECKING:
     from collannot_torch.labels.correlation import normalised_mutual_information, select_pairs
-    from collannot_torch.labels.given import read_given
-    from collannot_torch.labels.reading import read_labels
+    from collannot_torch.labels.reading import read_given, read_labels
     from collannot_torch.labels.table import LabelTable, group_folds
     from collannot_torch.labels.vocabulary_files import load_vocabulary
 
@@ -24,7 +23,7 @@ __all__ = [
 _HOMES = {
     "normalised_mutual_information": "correlation",
     "select_pairs": "correlation",
-    "read_given": "given",
+    "read_given": "reading",
     "read_labels": "reading",
     "group_folds": "table",
     "LabelTable": "table",

@@ -21,6 +21,8 @@ class Annotation(TypedDict, total=False):
     bpm: float
     beats: list[float]
     key: str
+    track: int
+    """The number of a cue sheet's track within the file."""
     start: float
-    """With `end`, in a timeline: the seconds of the song that this annotation describes."""
+    """With `end`, the seconds of the file that a timeline's section or a cue sheet's track spans."""
     end: float

@@ -2,52 +2,35 @@
 
 import os
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterator
 
 import numpy as np
 
 from collannot_torch.labels.forms import Source
-from collannot_torch.labels.spelling import SHOWN, suggestion
-from collannot_torch.labels.vocabulary import TAGS, Category, Label, Vocabulary, folded
-
-_ENOUGH_TO_JUDGE = 100
+from collannot_torch.labels.spelling import SHOWN, spelling_key, suggestion
+from collannot_torch.labels.vocabulary import TAGS, Category, Label, Vocabulary
 
 
-def missing_files(source: Source) -> Iterator[str]:
+def missing_files(source: Source, wanted: Container[str] | None = None) -> Iterator[str]:
     if not source.is_audio:
         return
     seen = set()
     for row, song in enumerate(source.songs):
-        if song not in seen and not os.path.isfile(song):  # noqa: PTH113 (Path.is_file raises on a name too long)
+        # Path.is_file would raise on a name that is too long.
+        if song not in seen and (wanted is None or song in wanted) and not os.path.isfile(song):  # noqa: PTH113
             drive = re.search(r"/([A-Za-z]:/.*)", song)
             cause = f"{drive[1]} is on a Windows drive; write it relative to the table" if drive else None
             yield f"{source.where(row)}: {cause or f'file not found: {song}'}"
         seen.add(song)
 
 
-def odd_labels(source: Source) -> Iterator[str]:
-    """Cells that would become labels of an inferred vocabulary, and surely are not meant to."""
-    uses: dict[str, Counter[str]] = defaultdict(Counter)
-    for (category, label), rows in source.present.items():
-        uses[category][folded(label)] += len(rows)
-    for category, counts in uses.items():
-        if len(counts) >= _ENOUGH_TO_JUDGE and len(counts) > 0.9 * counts.total() and category in source.filled:
-            cause = f"{category} differs for nearly every song, so it is no category; remove the column"
-            yield f"{source.where(source.filled[category][0])}: {cause}"
-    for (category, label), rows in source.present.items():
-        parts = [part for part in map(folded, re.split("[,|]", label.rstrip("."))) if part]
-        if rows and parts and parts != [folded(label)] and all(part in uses[category] for part in parts):
-            cause = "several labels; join them with ';'" if parts[1:] else f"{parts[0]!r} with stray punctuation"
-            yield f"{source.where(rows[0])}: {label!r} looks like {cause}"
-
-
 def unknown_labels(source: Source, vocabulary: Vocabulary, owner: str = "the vocabulary") -> Iterator[str]:
-    """One message for each label that the vocabulary lacks, or for a whole category."""
-    strangers = {label: rows for label, rows in source.present.items() if rows and vocabulary.find(*label) is None}
+    """Yield one message for each label that the vocabulary lacks, or for a whole category or value."""
+    strangers = {label: rows for label, rows in source.holders().items() if vocabulary.find(*label) is None}
     categories = set()
     for number, ((category, label), rows) in enumerate(sorted(strangers.items(), key=lambda item: item[1][0])):
-        if category == TAGS or vocabulary.find_category(category) is not None:
+        if category.lower() == TAGS or vocabulary.find_category(category) is not None:
             hint = _hint((category, label), vocabulary) if number < SHOWN else ""
             others = f"; {len(rows)} lines have it" if rows[1:] else ""
             yield f"{source.where(rows[0])}: {category} {label!r} is not in {owner}{hint}{others}"
@@ -55,43 +38,61 @@ def unknown_labels(source: Source, vocabulary: Vocabulary, owner: str = "the voc
             categories.add(category)
             hint = suggestion(category, [known.name for known in vocabulary.categories])
             yield f"{source.where(rows[0])}: {owner} has no category {category!r}{hint}"
+    for name in source.values:
+        if vocabulary.find_value(name) is None:
+            yield f"{source.path}: {owner} has no continuous target {name!r}{suggestion(name, vocabulary.value_names)}"
 
 
 def disagreements(source: Source) -> Iterator[str]:
-    """Rows that deny a label which another row gives to the same song."""
-    if source.additive or len(set(source.songs)) == len(source.songs):
+    """Yield the rows that say something else than an earlier row about the same song or stretch."""
+    keys = source.keys
+    if len(set(keys)) == len(keys):
         return
-    holders: dict[Label, set[int]] = defaultdict(set)
-    for (category, label), rows in source.present.items():
-        holders[category, folded(label)].update(rows)
-    answered = {(category, folded(label)): set(rows) for (category, label), rows in source.answered.items()}
-    filled = {category: set(rows) for category, rows in source.filled.items()}
-    song_rows = defaultdict(list)
-    for row, song in enumerate(source.songs):
-        song_rows[song].append(row)
-    clashes = {}
-    for key, having in holders.items():
-        speaking = answered[key] if key in answered else filled[key[0]]
-        for song, row in {source.songs[row]: row for row in having}.items():
-            if denying := [other for other in song_rows[song] if other in speaking and other not in having]:
-                clashes[song] = (max(row, denying[0]), min(row, denying[0]), key[0])
-    for later, earlier, category in sorted(clashes.values()):
-        yield f"{source.where(later)}: the same song has another {category} in {source.where(earlier)}"
+    said: dict[str, dict[int, object]] = {}
+    if not source.additive:
+        lists: dict[str, dict[int, set[str]]] = {c: {row: set() for row in rows} for c, rows in source.filled.items()}
+        for (category, label), rows in source.present.items():
+            for row in rows:
+                lists[category][row].add(spelling_key(label))
+        said |= {category: dict(labels) for category, labels in lists.items()}
+    for name, column in ({label: c for (_, label), c in source.targets.items()} | source.values).items():
+        said[name] = {row: number for row, number in enumerate(column.tolist()) if number == number}
+    clashes: dict[str, list[tuple[int, int, str]]] = defaultdict(list)
+    for name, answers in said.items():
+        firsts: dict[str, int] = {}
+        for row, answer in answers.items():
+            if answers[first := firsts.setdefault(keys[row], row)] != answer:
+                clashes[keys[row]].append((row, first, name))
+    for later, earlier, name in sorted(map(min, clashes.values())):
+        yield f"{source.where(later)}: the same song has another {name} in {source.where(earlier)}"
 
 
-def broken_counts(
-    source: Source, owners: np.ndarray, present: np.ndarray, known: np.ndarray, vocabulary: Vocabulary
+def broken_declarations(
+    targets: np.ndarray, values: np.ndarray, vocabulary: Vocabulary, where: Callable[[int], str]
 ) -> Iterator[str]:
-    """Songs outside a declared count. `owners` has the masks' row for each row of the source."""
+    """Yield the rows that break a declared count, rule or range. A category with soft labels breaks no count."""
+    certain, denied = targets == 1, targets == 0
+    for first, second in vocabulary.excludes:
+        for row in np.flatnonzero(certain[:, vocabulary.place(first)] & certain[:, vocabulary.place(second)]):
+            yield f"{where(row)}: this song has both {first} and {second}, which exclude each other"
+    exempt = np.zeros(len(targets), dtype=bool)
+    if vocabulary.prerequisite is not None:
+        exempt = targets[:, vocabulary.place(vocabulary.prerequisite)] < 1
+        for row in np.flatnonzero(denied[:, vocabulary.place(vocabulary.prerequisite)]):
+            for place in np.flatnonzero(certain[row] & vocabulary.dependent)[:1]:
+                yield f"{where(row)}: this song has {vocabulary.names[place]}, which needs {vocabulary.prerequisite}"
     if vocabulary.inferred:
         return
-    _, firsts = np.unique(owners, return_index=True)
     for category, span in zip(vocabulary.categories, vocabulary.spans, strict=True):
-        counts = present[owners[firsts], span].sum(1)
-        says = known[owners[firsts], span]
-        broken = (counts > category.most) | says.all(1) & (counts < category.fewest)
-        for row, count in zip(firsts[broken], counts[broken], strict=True):
-            yield f"{source.where(row)}: {count_message(category, count)}"
+        if ((targets[:, span] > 0) & (targets[:, span] < 1)).any():
+            continue
+        counts = certain[:, span].sum(1)
+        is_closed = (certain | denied)[:, span].all(1) & ~(exempt & vocabulary.dependent[span.start])
+        for row in np.flatnonzero((counts > category.most) | (is_closed & (counts < category.fewest))):
+            yield f"{where(row)}: {count_message(category, counts[row])}"
+    for value, column in zip(vocabulary.values, values.T, strict=True):
+        for row in np.flatnonzero((column < np.float32(value.low)) | (column > np.float32(value.high))):
+            yield f"{where(row)}: {value.name} is {column[row]:g}, outside its range of {value.low:g} to {value.high:g}"
 
 
 def count_message(category: Category, count: int | str) -> str:
@@ -101,11 +102,7 @@ def count_message(category: Category, count: int | str) -> str:
 
 def _hint(label: Label, vocabulary: Vocabulary) -> str:
     place = vocabulary.find_category(label[0])
-    if place is not None:
-        return suggestion(label[1], vocabulary.categories[place].labels)
-    alike = [
-        name
-        for name, (_, own) in zip(vocabulary.names, vocabulary.labels, strict=True)
-        if folded(own) == folded(label[1])
-    ]
-    return f" (write {' or '.join(alike)})" if alike else suggestion(label[1], [own for _, own in vocabulary.labels])
+    if alike := [vocabulary.names[place] for place in vocabulary.search(label[1])]:
+        return f" (write {' or '.join(alike)})" if place is None else f" (it has {' and '.join(alike)})"
+    known = [own for _, own in vocabulary.labels] if place is None else vocabulary.categories[place].labels
+    return suggestion(label[1], known)

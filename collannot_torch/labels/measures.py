@@ -1,20 +1,18 @@
-"""The measures of Duan et al. 2008, Section 5, and of MIREX's tag task. Unknown cells count for nothing."""
+"""The measures of Duan et al. 2008, Section 5, of MIREX's tag task, and of regression. Unknown cells count in none."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
-from torchmetrics.functional.classification import binary_auroc, binary_average_precision, multilabel_stat_scores
 
-from collannot_torch.labels import LabelTable
+from collannot_torch.labels.table import LabelTable
 
 PRECISION_AT = (3, 6, 9, 12, 15)
+CALIBRATION_BINS = 10
 
 
 class Predicted(NamedTuple):
-    """What a tagger said about a table's songs. Both are `(songs, labels)`, in the table's order."""
+    """What a tagger said about a table's rows. Both are `(rows, labels)`, in the table's order."""
 
     scores: np.ndarray
     chosen: np.ndarray
@@ -47,6 +45,16 @@ class SongMeasures(Agreement):
 
 
 @dataclass(frozen=True)
+class Regression:
+    """How well numbers were predicted. These are no percentages, and `rmse` is in the target's own units."""
+
+    r2: float
+    correlation: float
+    rmse: float
+    songs: int
+
+
+@dataclass(frozen=True)
 class Measures(Agreement):
     """Percentages, NaN where undefined. `precision`, `recall` and `f` pool all decisions (Table 3, Overall)."""
 
@@ -57,73 +65,110 @@ class Measures(Agreement):
     mean_average_precision: float
     per_song: SongMeasures
     by_category: dict[str, Agreement]
-    """Pooled over each category's labels (Table 3)."""
+    """The decisions pooled over each category's labels (Table 3)."""
     by_label: dict[str, dict[str, LabelMeasures]]
+    accuracy: dict[str, float]
+    """For each category that takes one label at most, the share of songs for which it is right."""
+    calibration_error: dict[str, float]
+    """For each category, the expected calibration error of its probabilities."""
+    r2: float
+    """The mean R² of the continuous targets."""
+    by_value: dict[str, Regression]
+    by_soft_label: dict[str, Regression]
+    """The probabilities against the targets, for each label that has targets between 0 and 1."""
 
 
-def measure(table: LabelTable, predicted: Predicted) -> Measures:
-    scores, chosen = torch.tensor(predicted.scores), torch.tensor(predicted.chosen)
-    present, known = torch.tensor(table.present), torch.tensor(table.known)
-    counts = _counts(chosen, present, known)
+def measure(table: LabelTable, predicted: Predicted, values: np.ndarray | None = None) -> Measures:
+    """Measure predicted labels, and `values`, `(rows, values)`, against a table. A soft label counts from 0.5 on."""
+    scores, chosen = np.asarray(predicted.scores, np.float64), np.asarray(predicted.chosen, bool) & table.known
+    present, known, vocabulary = table.present, table.known, table.vocabulary
+    spans = {category.name: span for category, span in zip(vocabulary.categories, vocabulary.spans, strict=True)}
+    counts, songs = _counts(chosen, present, 0), present.sum(0)
     agreement = _agreement(counts)
-    ranking = torch.tensor([_ranking(s[k], p[k]) for s, p, k in zip(scores.T, present.T, known.T, strict=True)])
-    songs = present.sum(0)
-    by_label: dict[str, dict[str, LabelMeasures]] = {}
-    for (category, label), values, count in zip(
-        table.vocabulary.labels, torch.cat([agreement, ranking], 1).tolist(), songs.tolist(), strict=True
-    ):
-        by_label.setdefault(category, {})[label] = LabelMeasures(*[*values, count])
-    auc, average_precision = ranking.nanmean(0).tolist()
-    labelled = present.any(1)
+    columns = zip(scores.T, present.T, known.T, strict=True)
+    ranking = np.array([_ranking(score[rows], truth[rows]) for score, truth, rows in columns]).reshape(-1, 2)
+    by_label: dict[str, dict[str, LabelMeasures]] = {name: {} for name in spans}
+    for (category, label), row, count in zip(vocabulary.labels, np.c_[agreement, ranking], songs, strict=True):
+        by_label[category][label] = LabelMeasures(*[*row.tolist(), int(count)])
+    targets = np.where(known, table.targets, np.nan)
+    soft = np.flatnonzero(((targets > 0) & (targets < 1)).any(0))
+    numbers = () if values is None else zip(vocabulary.value_names, np.asarray(values).T, table.values.T, strict=True)
+    by_value = {name: _regression(guess, truth) for name, guess, truth in numbers}
+    labelled, wrong = present.any(1), chosen != present
     return Measures(
-        **vars(_pooled(counts)),
-        macro_f=agreement[songs > 0, 2].mean().item(),
-        auc=auc,
-        mean_average_precision=average_precision,
+        *_agreement(counts.sum(0)).tolist() if len(vocabulary) else [np.nan] * 3,
+        macro_f=_mean(agreement[songs > 0, 2]),
+        auc=_mean(ranking[:, 0]),
+        mean_average_precision=_mean(ranking[:, 1]),
         per_song=_per_song(scores[labelled], chosen[labelled], present[labelled], known[labelled]),
-        by_category={
-            category.name: _pooled(counts[span])
-            for category, span in zip(table.vocabulary.categories, table.vocabulary.spans, strict=True)
-        },
+        by_category={name: Agreement(*_agreement(counts[span].sum(0)).tolist()) for name, span in spans.items()},
         by_label=by_label,
+        accuracy={
+            category.name: 100 * _mean(~wrong[known[:, span].any(1), span].any(1))
+            for category, span in zip(vocabulary.categories, vocabulary.spans, strict=True)
+            if category.most == 1
+        },
+        calibration_error={name: _calibration_error(scores[:, span], targets[:, span]) for name, span in spans.items()},
+        r2=_mean(np.array([regression.r2 for regression in by_value.values()])),
+        by_value=by_value,
+        by_soft_label={vocabulary.names[place]: _regression(scores[:, place], targets[:, place]) for place in soft},
     )
 
 
-def _counts(chosen: Tensor, present: Tensor, known: Tensor) -> Tensor:
-    """`(columns, 3)`: true positives, false positives and false negatives."""
-    target = present.char().masked_fill(~known, -1)
-    counts = multilabel_stat_scores(chosen, target, chosen.shape[1], average=None, ignore_index=-1, validate_args=False)
-    return counts.reshape(-1, 5)[:, [0, 1, 3]].double()
+def _mean(numbers: np.ndarray) -> float:
+    """Return the mean of the numbers that are not NaN, or NaN if there are none."""
+    numbers = numbers[~np.isnan(numbers)]
+    return float(numbers.mean()) if numbers.size else np.nan
 
 
-def _agreement(counts: Tensor) -> Tensor:
-    """Precision, recall and F (Duan et al. 2008, Eq. 12) along the last axis."""
-    hits, wrong, missed = counts.unbind(-1)
-    totals = torch.stack([hits + wrong, hits + missed, hits + (wrong + missed) / 2], -1)
-    return (100 * hits[..., None] / totals).nan_to_num()
+def _counts(chosen: np.ndarray, present: np.ndarray, axis: int) -> np.ndarray:
+    """Return true positives, false positives and false negatives, summed over one axis, along a new last one."""
+    return np.stack([mask.sum(axis) for mask in (chosen & present, chosen & ~present, ~chosen & present)], -1)
 
 
-def _pooled(counts: Tensor) -> Agreement:
-    return Agreement(*_agreement(counts.sum(0)).tolist())
+def _agreement(counts: np.ndarray) -> np.ndarray:
+    """Return precision, recall and F (Duan et al. 2008, Eq. 12) along the last axis."""
+    hits, wrong, missed = counts.T
+    return (100 * hits / np.maximum([hits + wrong, hits + missed, hits + (wrong + missed) / 2], 0.5)).T
 
 
-def _ranking(scores: Tensor, present: Tensor) -> tuple[float, float]:
-    """ROC-AUC and average precision of one label."""
-    if not present.any():
-        return torch.nan, torch.nan
-    # torchmetrics would squash scores outside [0, 1] with a sigmoid, and large ones would tie.
-    ranks = scores.unique(return_inverse=True)[1].double() / len(scores)
-    auc = torch.nan if present.all() else binary_auroc(ranks, present.long(), validate_args=False)
-    return 100 * float(auc), 100 * float(binary_average_precision(ranks, present.long(), validate_args=False))
+def _ranking(scores: np.ndarray, present: np.ndarray) -> tuple[float, float]:
+    """Return the ROC-AUC and the average precision of one label. Equal scores share a threshold."""
+    positives, negatives = np.sort(scores[present]), np.sort(scores[~present])
+    if not positives.size:
+        return np.nan, np.nan
+    below, up_to = (np.searchsorted(negatives, positives, side) for side in ("left", "right"))
+    found = positives.size - np.searchsorted(positives, positives)
+    auc = (below + up_to).mean() / (2 * negatives.size) if negatives.size else np.nan
+    return 100 * auc, 100 * (found / (found + negatives.size - below)).mean()
 
 
-def _per_song(scores: Tensor, chosen: Tensor, present: Tensor, known: Tensor) -> SongMeasures:
-    absent = known & ~present
-    rivals = scores.masked_fill(~absent, torch.inf).sort().values
-    beaten = torch.searchsorted(rivals, scores) + torch.searchsorted(rivals, scores, right=True)
-    auc = (beaten * present).sum(1).double() / (2 * present.sum(1) * absent.sum(1))
-    order = scores.masked_fill(~known, -torch.inf).argsort(descending=True, stable=True)
-    best = present.gather(1, order[:, : max(PRECISION_AT)]).double()
-    at = {n: 100 * (best[:, :n].sum(1) / known.sum(1).clamp(max=n)).mean().item() for n in PRECISION_AT}
-    precision, recall, f = _agreement(_counts(chosen.T, present.T, known.T)).mean(0).tolist()
-    return SongMeasures(precision, recall, f, 100 * auc.nanmean().item(), at)
+def _per_song(scores: np.ndarray, chosen: np.ndarray, present: np.ndarray, known: np.ndarray) -> SongMeasures:
+    order = np.argsort(np.where(known, -scores, np.inf), axis=1, kind="stable")
+    scores, ranked, absent = (np.take_along_axis(part, order, 1) for part in (scores, present, known & ~present))
+    at = {n: 100 * _mean(ranked[:, :n].sum(1) / np.minimum(known.sum(1), n)) for n in PRECISION_AT}
+    # A true label loses to the absent ones above its run of equal scores, and half loses to those within it.
+    starts, through = np.diff(scores, prepend=np.inf) != 0, absent.cumsum(1)
+    above = np.maximum.accumulate(np.where(starts, through - absent, 0), 1)
+    within = np.minimum.accumulate(np.where(np.roll(starts, -1, 1), through, scores.shape[1])[:, ::-1], 1)[:, ::-1]
+    pairs = 2 * ranked.sum(1) * absent.sum(1)
+    auc = 1 - ((above + within) * ranked).sum(1)[pairs > 0] / pairs[pairs > 0]
+    precision, recall, f = map(_mean, _agreement(_counts(chosen, present, 1)).T)
+    return SongMeasures(precision, recall, f, 100 * _mean(auc), at)
+
+
+def _calibration_error(scores: np.ndarray, targets: np.ndarray) -> float:
+    """Return the mean gap between probability and frequency over bins of equal width (Naeini et al. 2015)."""
+    scores, targets = scores[~np.isnan(targets)], targets[~np.isnan(targets)]
+    if not scores.size or not 0 <= scores.min() <= scores.max() <= 1:
+        return np.nan
+    bins = np.minimum(scores * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
+    return 100 * float(np.abs(np.bincount(bins, scores - targets)).sum()) / scores.size
+
+
+def _regression(predicted: np.ndarray, targets: np.ndarray) -> Regression:
+    predicted, targets = (part[~np.isnan(targets)].astype(np.float64) for part in (predicted, targets))
+    error = _mean((predicted - targets) ** 2)
+    varies = targets.size > 0 and np.ptp(targets) > 0
+    correlation = float(np.corrcoef(predicted, targets)[0, 1]) if varies and np.ptp(predicted) > 0 else np.nan
+    return Regression(1 - error / float(targets.var()) if varies else np.nan, correlation, error**0.5, targets.size)

@@ -59,9 +59,9 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     return f" (did you mean {spellings[close[0]]!r}?)" if close else ""
 
 
-def some(names: Sequence[str]) -> str:
+def some(names: Sequence[str], shown: int = SHOWN) -> str:
     """List the first few names for a message."""
-    return ", ".join([*names[:SHOWN], *(["..."] if names[SHOWN:] else [])])
+    return ", ".join([*names[:shown], *(["..."] if names[shown:] else [])])
 
 
 def refuse(problems: Sequence[str]) -> None:

@@ -1,6 +1,7 @@
 """The one form in which the rest of the program sees labels, and how its songs are divided."""
 
 import heapq
+import math
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -76,7 +77,7 @@ class LabelTable:
     @cached_property
     def keys(self) -> tuple[str, ...]:
         """A name for each row that no other row has: its song, followed for a stretch by `#t=start,end`."""
-        return tuple(song + suffix for song, suffix in zip(self.songs, self._suffixes(), strict=True))
+        return self.songs if self.stretches is None else tuple(map(row_key, self.songs, self.stretches.tolist()))
 
     def subset(self, rows: Sequence[int] | np.ndarray) -> "LabelTable":
         """Return the rows that indices or a mask select, on the same label axis. Inferred counts are inferred anew."""
@@ -110,9 +111,12 @@ class LabelTable:
             return self
         categories, values = list(self.vocabulary.categories), list(self.vocabulary.values)
         for number, span in enumerate(self.vocabulary.spans):
-            if (counts := self.present[:, span].sum(1)[self.known[:, span].any(1)]).size:
-                most = max(int(counts.max()), self.soft is not None)
-                categories[number] = replace(categories[number], fewest=int(counts.min()), most=most)
+            rows = self.known[:, span].any(1)
+            # Soft labels' sums must also lie within the counts, or no marginals could meet them.
+            counts = np.r_[self.present[rows, span].sum(1), self.targets[rows, span].sum(1).round(2)]
+            if counts.size:
+                fewest, most = math.floor(counts.min()), math.ceil(counts.max())
+                categories[number] = replace(categories[number], fewest=fewest, most=most)
         for number, column in enumerate(self.values.T):
             if (seen := column[~np.isnan(column)]).size:
                 values[number] = replace(values[number], low=float(str(seen.min())), high=float(str(seen.max())))
@@ -131,7 +135,8 @@ class LabelTable:
         for name in offered:
             meanings[name.replace("\\", "/").removeprefix("./")].append(name)
         claims: list[str | None] = []
-        for row, (song, suffix) in enumerate(zip(self.songs, self._suffixes(), strict=True)):
+        for row, (song, key) in enumerate(zip(self.songs, self.keys, strict=True)):
+            suffix = key.removeprefix(song)
             names = _other_names(song, self.aliases[row] if self.aliases else (), self.is_audio)
             found = next((meanings[name + suffix] for name in names if name + suffix in meanings), [])
             claims.append(found[0] if len(found) == 1 else None)
@@ -158,10 +163,9 @@ class LabelTable:
             lines += [file, *(f"  {c.name:{width}}  {c.role}{': ' * bool(c.detail)}{c.detail}" for c in own)]
         return lines
 
-    def _suffixes(self) -> list[str]:
-        if self.stretches is None:
-            return [""] * len(self)
-        return ["" if (a, b) == WHOLE else f"#t={a:.10g},{b:.10g}" for a, b in self.stretches.tolist()]
+
+def row_key(song: str, stretch: Sequence[float]) -> str:
+    return song if tuple(stretch) == WHOLE else f"{song}#t={stretch[0]:.10g},{stretch[1]:.10g}"
 
 
 def _other_names(song: str, aliases: Sequence[str], is_path: bool) -> Iterable[str]:
@@ -169,6 +173,7 @@ def _other_names(song: str, aliases: Sequence[str], is_path: bool) -> Iterable[s
     names = [name.replace("\\", "/") for name in (song, *aliases)]
     yield from names
     yield from (number for name in names if (number := name.removeprefix("track_").lstrip("0")).isdecimal())
+    yield from (f"track_{name:0>7}" for name in names if name.isdecimal())
     if is_path:
         parts = names[0].split("/")
         for start in range(len(parts)):

@@ -5,16 +5,16 @@ import pytest
 import torch
 
 from collannot_torch import CollannotError
-from collannot_torch.evaluation import Predicted, bootstrap, compare, measure
+from collannot_torch.evaluation import Predicted, compare, comparison, measure
 
 
 def test_weighting_groups_equals_measuring_the_resampled_songs(table, predicted):
     draws = np.random.default_rng(0).multinomial(20, np.full(20, 0.05), 6)
-    found = bootstrap.resampled(table, predicted, torch.tensor(draws.T, dtype=torch.float32).contiguous())
+    found = comparison.resampled(table, predicted, torch.tensor(draws.T, dtype=torch.float32).contiguous())
     for draw, values in zip(draws, found.T, strict=True):
         rows = np.arange(60).repeat(draw[table.groups])
         expected = measure(table.subset(rows), Predicted(*(part[rows] for part in predicted)))
-        assert values.tolist() == pytest.approx([getattr(expected, name) for name in bootstrap.MEASURES], rel=1e-5)
+        assert values.tolist() == pytest.approx([getattr(expected, name) for name in comparison.MEASURES], rel=1e-5)
 
 
 def test_a_copy_differs_by_exactly_nothing_and_a_better_tagger_by_more_than_chance(table, predicted):
@@ -38,7 +38,7 @@ def test_repeating_an_artists_songs_does_not_narrow_the_interval(table, predicte
 def test_resampling_in_parts_changes_nothing(table, predicted, monkeypatch):
     taggers = {"ours": predicted, "perfect": (table.present, table.present)}
     whole = compare(table, taggers).differences[0].intervals["auc"]
-    monkeypatch.setattr(bootstrap, "_CELLS_AT_ONCE", 20 * 300)
+    monkeypatch.setattr(comparison, "_CELLS_AT_ONCE", 20 * 300)
     assert astuple(compare(table, taggers).differences[0].intervals["auc"]) == pytest.approx(astuple(whole), rel=1e-5)
 
 

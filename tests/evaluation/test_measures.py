@@ -3,9 +3,15 @@ from dataclasses import astuple
 
 import numpy as np
 import pytest
+import torch
+from scipy.stats import pearsonr
 from sklearn import metrics
+from sklearn.calibration import calibration_curve
 
 from collannot_torch.evaluation import Predicted, measure
+from collannot_torch.evaluation.comparison import resampled_r2
+from collannot_torch.labels import LabelTable
+from collannot_torch.labels.vocabulary import Category, Value, Vocabulary
 
 
 def agreement(true, chosen):
@@ -51,3 +57,43 @@ def test_one_label_of_one_song_can_be_measured(table):
     alone = table.subset([table.present[:, 0].argmax()]).with_labels(np.arange(7) == 0)
     found = measure(alone, Predicted(np.ones((1, 1)), alone.present))
     assert (found.f, found.per_song.f) == (100, 100) and math.isnan(found.auc)
+
+
+def test_values_soft_labels_accuracy_and_calibration_equal_scikit_learn():
+    random = np.random.default_rng(0)
+    genre, soft = np.eye(3)[random.integers(3, size=200)], random.random((200, 1))
+    targets, values = np.c_[genre, soft].astype(np.float32), random.normal(size=(200, 1)).astype(np.float32)
+    scores, guesses = (0.3 * targets + 0.7 * random.random((200, 4))), values + random.normal(size=(200, 1))
+    values[:20] = np.nan
+    categories = Category("genre", tuple("abc"), 1, 1), Category("mood", ("sad",), 0, 1)
+    vocabulary = Vocabulary(categories, values=(Value("valence", -9, 9),))
+    rows = np.arange(200)
+    table = LabelTable(
+        (*map(str, rows),), False, vocabulary, targets >= 0.5, targets >= 0, rows, soft=targets, values=values
+    )
+    chosen = np.c_[np.eye(3)[scores[:, :3].argmax(1)], scores[:, 3] > 0.5] > 0
+    found = measure(table, Predicted(scores, chosen), guesses)
+
+    for fit, truth, guess in [
+        (found.by_value["valence"], values[20:, 0], guesses[20:, 0]),
+        (found.by_soft_label["mood.sad"], targets[:, 3], scores[:, 3]),
+    ]:
+        expected = (
+            metrics.r2_score(truth, guess),
+            pearsonr(truth, guess)[0],
+            metrics.root_mean_squared_error(truth, guess),
+        )
+        assert (fit.r2, fit.correlation, fit.rmse) == pytest.approx(expected, rel=1e-5)
+    assert found.accuracy["genre"] == pytest.approx(
+        100 * metrics.accuracy_score(genre.argmax(1), scores[:, :3].argmax(1))
+    )
+    frequency, probability = calibration_curve(genre.ravel(), scores[:, :3].ravel(), n_bins=10)
+    sizes = np.histogram(scores[:, :3], 10, (0, 1))[0]
+    assert found.calibration_error["genre"] == pytest.approx(
+        100 * np.average(abs(frequency - probability), weights=sizes)
+    )
+
+    draws = random.multinomial(200, np.full(200, 1 / 200))
+    drawn = rows.repeat(draws)[draws[:20].sum() :]
+    resampled = resampled_r2(table, guesses, torch.tensor(draws[:, None]))
+    assert resampled.item() == pytest.approx(metrics.r2_score(values[drawn], guesses[drawn]), abs=1e-5)

@@ -5,6 +5,7 @@ import wave
 
 import numpy as np
 import pytest
+from sklearn.metrics import r2_score
 
 from collannot_torch import CollannotError, Tagger
 from collannot_torch.cli import main
@@ -138,3 +139,26 @@ def test_an_unreadable_file_is_named_and_left_out_with_status_1(write, tmp_path,
 def test_a_wrong_call_is_refused_before_any_work(rows, write, options, message):
     with pytest.raises(CollannotError, match=message):
         evaluate(write(rows), **options)
+
+
+def test_any_split_can_be_scored_and_training_songs_are_pointed_out(rows, write, features, trained, collannot):
+    rows = [row | {"split": ["test", "valid", "train", "train"][number // 15]} for number, row in enumerate(rows)]
+    model, table = trained(rows), write(rows)
+    seen = {split: evaluate(table, models=[model], features=features, split=split) for split in ("test", "all")}
+    assert [(len(found.table), found.trained_on[str(model)]) for found in seen.values()] == [(15, 0), (60, 30)]
+    _, printed, _ = collannot("evaluate", table, "--model", model, "--features", features, "--split", "train")
+    assert "was trained on 30 of these 30" in printed
+
+
+def test_values_of_stretches_are_cross_validated_and_saved(write, tmp_path, collannot):
+    heard = np.random.default_rng(0).normal(size=(80, 3)).astype(np.float32)
+    rows = [{"id": n // 2, "start": n % 2 * 5, "end": n % 2 * 5 + 5, "valence": 5 + heard[n, 0]} for n in range(80)]
+    np.savez(tmp_path / "f.npz", **{"{id}#t={start},{end}".format(**row): heard[n] for n, row in enumerate(rows)})
+    arguments = ["--config", "fast", "--features", "f.npz", "--folds", 2, "--save", "out"]
+    status, printed, _ = collannot("evaluate", write(rows), *arguments)
+    assert status == 0 and printed.startswith("80 stretches, 1 values")
+    with (tmp_path / "out/predictions.csv").open(encoding="utf-8-sig") as file:
+        said = [row for row in csv.DictReader(file) if row["tagger"] == "fast"]
+    assert [float(row["start"]) for row in said] == [row["start"] for row in rows]
+    r2 = r2_score(5 + heard[:, 0], [float(row["valence"]) for row in said])
+    assert r2 > 0.8 and f"{r2:.3f} / " in printed

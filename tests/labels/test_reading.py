@@ -70,6 +70,11 @@ UNTIDY = {
     "repeated header": CLEAN + CLEAN,
     "repeated label": CLEAN.replace("Jazz", "Jazz;Jazz;"),
     "labels on lines": CLEAN.replace("calm;sad", '"calm\nsad"'),
+    "commas in a cell": CLEAN.replace("calm;sad", '"calm, sad"'),
+    "a Python list": CLEAN.replace("calm;sad", """\"['calm', 'sad']\""""),
+    "other spellings": CLEAN.replace("0,Rock", "0,Rock.").replace("calm;sad", "cálm;sad"),
+    "a spaced slash": CLEAN.replace("1,Pop;Rock", "1,Pop / Rock"),
+    "other headings": CLEAN.replace("path,artist,title,fold,genre,mood", "Song,Artist Name,Name,Fold,genres,moods"),
     "short row": CLEAN.replace("Rock,\n", "Rock\n"),
     "NA": CLEAN.replace("Rock,\n", "Rock,NA\n"),
     "long dash": CLEAN.replace(",-", ",–"),
@@ -83,7 +88,7 @@ UNTIDY = {
     ("text", "encoding"),
     [
         *(pytest.param(text, "utf-8", id=name) for name, text in UNTIDY.items()),
-        *(pytest.param(CLEAN, encoding, id=encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-be")),
+        *(pytest.param(CLEAN, encoding, id=encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-be", "cp1252")),
     ],
 )
 def test_an_untidy_table_equals_the_clean_one(write, text, encoding):
@@ -116,7 +121,7 @@ def test_labels_and_their_spelling_do_not_depend_on_row_order(write):
         ("", "lists no songs"),
         ("path,genre\n", "lists no songs"),
         ("path,genre\naudio/a.wav,\n", "holds no labels"),
-        ("song,genre\naudio/a.wav,Pop\n", "line 1: expected a header with `path` or `id`"),
+        ("Song,genre\nSo What,Jazz\n", "line 1: expected a header with `path` or `id`"),
         (CLEAN.replace("b.wav", "x.wav"), r"line 3: file not found: .*x\.wav"),
         ("Title\n\n" + CLEAN.replace("One", '"O\nne"').replace("b.wav", "x.wav"), "line 6: file not found"),
         (CLEAN.replace("audio/b", "C:\\Music\\b"), "line 3: C:/Music/b.wav is on a Windows drive"),
@@ -124,8 +129,6 @@ def test_labels_and_their_spelling_do_not_depend_on_row_order(write):
         (CLEAN.replace("calm;sad", "calm,sad"), "line 5: 7 cells under a header of 6"),
         ("id;genre;mood\na;Pop;calm\nb;Pop;Rock;\n", "line 3: 4 cells under a header of 3"),
         (CLEAN.replace("Three", '"Three'), "line 4: a quotation mark is not closed"),
-        (CLEAN.replace("Jazz", '"Rock, Pop"'), "line 4: 'Rock, Pop' looks like several labels"),
-        (CLEAN.replace("Jazz", "Rock."), "line 4: 'Rock.' looks like 'rock' with stray punctuation"),
         (CLEAN.replace("mood", "Genre"), "two columns are called 'Genre'"),
         (CLEAN.replace("genre", ""), "line 2: column 5 has 'Pop;Rock' but no name"),
         (CLEAN + "audio/b.wav,Björk,Two,0,Jazz,", "line 6: the same song has another genre in .*line 3"),
@@ -133,18 +136,21 @@ def test_labels_and_their_spelling_do_not_depend_on_row_order(write):
         ("id,split,genre\na,train,Pop\nb,tset,Pop\n", "line 3: split 'tset' is not train, valid or test"),
         ("id,a,b,c\nx,0,1,1\ny,1,0,1\nz,0,0,2\n", "line 4: c is '2', not 0 or 1"),
         ("audio/a.wav\trock\naudio/b.wav\n", "line 2: expected path<TAB>tag"),
-        ("id,seconds\n" + "".join(f"{n},{n}.5\n" for n in range(100)), "seconds differs for nearly every song"),
+        ("id,story\n" + "".join(f"{n},tale {n}\n" for n in range(100)), "story differs for nearly every song"),
+        ("id,groove\na,1\nb,2\nc,5\n", "groove holds whole numbers.*`groove=value` or `groove=category`"),
+        ("id,valence\na,0.5\nb,0.7\nc,high\n", "line 4: valence is 'high', not a number"),
+        ('id,valence\na,"1,250"\nb,"2,500"\n', "line 2: valence is '1,250', which may be 1250 or 1.25"),
+        ("id,valence\na,0.5\na,0.7\n", "line 3: the same song has another valence"),
+        ("id,mood.sad\na,0.5\nb,1.5\n", "line 3: mood.sad is '1.5', not from 0 to 1"),
+        ("id,start,genre\na,0,Pop\n", "no column `end`"),
+        ("id,start,end,genre\na,9,3,Pop\n", "line 2: no stretch runs from 9 s to 3 s"),
+        ("id,Year\na,1999\n", "holds no labels; to learn one of Year"),
     ],
     ids=lambda value: value[-30:],
 )
 def test_a_broken_table_is_refused_with_its_cause_and_line(write, text, message):
     with pytest.raises(CollannotError, match=message):
         read_labels(write(text))
-
-
-def test_another_encoding_is_refused_and_not_guessed(write):
-    with pytest.raises(CollannotError, match=r"line 2: not UTF-8.*save it as CSV UTF-8"):
-        read_labels(write(CLEAN, encoding="cp1252"))
 
 
 def test_problems_are_listed_together_and_not_without_end(write):
@@ -182,7 +188,7 @@ def test_a_declared_vocabulary_sets_order_spelling_and_counts(write):
     ("old", "new", "message"),
     [
         ("Jazz", "Jaz", r"line 4: genre 'Jaz' is not in the vocabulary \(did you mean 'Jazz'\?\)$"),
-        ("mood", "moods", r"line 2: the vocabulary has no category 'moods' \(did you mean 'mood'\?\)$"),
+        ("mood", "moood", r"line 2: the vocabulary has no category 'moood' \(did you mean 'mood'\?\)$"),
         ("Jazz", "Jazz;Pop;Ska", "line 4: Genre takes 1 to 2 of its labels, and this song has 3"),
         ("Jazz", "-", "line 4: Genre takes 1 to 2 of its labels, and this song has 0"),
     ],
@@ -232,12 +238,12 @@ def test_0_and_1_are_labels_among_ordinary_categories(write):
     assert read_labels(write("id,genre,live\na,Pop,0\nb,Pop,1\n")).vocabulary.names == ("genre.Pop", "live.0", "live.1")
 
 
-def test_jamendo_tags_bring_their_categories_and_leave_the_others_unknown(write):
+def test_jamendo_tags_bring_their_categories_and_an_absent_one_is_negative(write):
     header = "TRACK_ID\tARTIST_ID\tALBUM_ID\tPATH\tDURATION\tTAGS\n"
     rows = "t1\ta1\tb1\taudio/a.wav\t9.1\tgenre---pop\tgenre---rock\tmood/theme---sad\n"
     table = read_labels(write(header + rows + "t2\ta1\tb2\taudio/b.wav\t8.2\tgenre---pop\n"))
     assert table.vocabulary.names == ("genre.pop", "genre.rock", "mood/theme.sad")
-    assert (cells(table), table.groups.tolist()) == (["111", "10?"], [0, 0])
+    assert (cells(table), table.groups.tolist()) == (["111", "100"], [0, 0])
 
 
 def test_a_folder_per_label_is_a_table(write, tmp_path):
