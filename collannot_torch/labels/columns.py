@@ -237,9 +237,8 @@ def assign_roles(columns: Sequence[Cells], choices: Choices, vocabulary: Vocabul
     roles = {column.heading: (role, "as chosen") for column in columns if (role := choices.role(column.heading))}
     picked = {column.heading for column in columns if choices.role(column.heading) == ""}
     _assign_structure([column for column in columns if column.heading not in picked], roles)
-    is_export = (
-        sum(bool(_METADATA.fullmatch(c.key)) and c.key not in ("title", "album", "albumid") for c in columns) > 1
-    )
+    others = [column.key for column in columns if column.heading not in roles]
+    is_export = sum(bool(_METADATA.fullmatch(key)) and key not in ("title", "album", "albumid") for key in others) > 1
     for column in (column for column in columns if column.heading not in roles):
         if "" in choices.roles.values() and column.heading not in picked:
             roles[column.heading] = "ignore", "not chosen"

@@ -24,6 +24,10 @@ HEADER_WITHIN = 100
 CODE_PAGES = ("cp1252", "cp1250", "cp1251", "cp1253", "cp932", "gb18030", "cp949", "cp950")
 """The encodings of Windows that text which is not Unicode may be in. Of those that fit equally, the first is taken."""
 
+_FOREIGN_LETTER = re.compile(rb"[\xc0-\xff]|[\x80-\xff].?[\x80-\xff]")
+_DECORATION = re.compile(r"```.*|:?-{3,}:?")
+_TOTAL = re.compile(r"(grand )?total|sum|mean|average", re.IGNORECASE)
+
 NamesSongs = Callable[[str], bool]
 """Says whether a heading is that of a column of paths or ids."""
 
@@ -59,7 +63,7 @@ def read_sheet(path: Path, names_songs: NamesSongs) -> Sheet:
     if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
         return _read_workbook(data, path, wanted, names_songs)
     text, code_page = _decode(data, path)
-    lines = io.StringIO(text, newline=None)
+    lines = io.StringIO(re.sub(r"\0+(?=[\t\r\n,;|\"])", "", text), newline=None)
     first = [line[: csv.field_size_limit()] for line in islice(lines, HEADER_WITHIN)]
     splits = {
         mark: [next(csv.reader([line], delimiter=mark, skipinitialspace=True)) for line in first] for mark in "\t,;|"
@@ -103,8 +107,8 @@ def _decode(data: bytes, path: Path) -> tuple[str, str]:
         return data.decode(json.detect_encoding(data)), ""
     from charset_normalizer import from_bytes
 
-    # Only the words that are not ASCII tell code pages apart.
-    words = {word: None for word in re.split(rb"[\0-/;]+", data[: 2**22]) if not word.isascii()}
+    # Only words with letters beyond ASCII tell code pages apart; a lone quotation mark or dash does not.
+    words = dict.fromkeys(filter(_FOREIGN_LETTER.search, re.split(rb"[\0-/;]+", data[: 2**22])))
     guesses = from_bytes(b" ".join(words), cp_isolation=list(CODE_PAGES), preemptive_behaviour=False)
     misfit = {page: guess.chaos - guess.coherence / 5 for guess in guesses for page in guess.could_be_from_charset}
     is_damaged_utf_8 = 2 * sum("\ufffd" not in word.decode(errors="replace") for word in words) > len(words)
@@ -175,13 +179,16 @@ def _find_header(rows: Sequence[list[str]], names_songs: NamesSongs) -> tuple[in
 
 
 def _sheet(path: Path, header: list[str] | None, rows: Iterable[tuple[int, list[str]]]) -> Sheet:
-    """Keep the numbered rows that are neither empty, nor a comment, nor the header again."""
+    """Keep the numbered rows that are not empty, a comment, Markdown's decoration, the header again, or a total."""
     sheet, heading = Sheet(path, header, [], []), trimmed(header or [])
     for line, cells in rows:
         filled = trimmed(cells)
-        if filled and filled != heading and not (len(filled) == 1 and filled[0].startswith("#")):
+        is_comment = len(filled) == 1 and filled[0].startswith("#")
+        if not (is_comment or filled == heading or all(map(_DECORATION.fullmatch, filter(None, filled)))):
             sheet.rows.append(cells)
             sheet.lines.append(line)
+    if header and sheet.rows and _TOTAL.fullmatch(next(filter(None, sheet.rows[-1])).rstrip(":")):
+        del sheet.rows[-1], sheet.lines[-1]
     return sheet
 
 

@@ -75,6 +75,8 @@ UNTIDY = {
     "other spellings": CLEAN.replace("0,Rock", "0,Rock.").replace("calm;sad", "cálm;sad"),
     "a spaced slash": CLEAN.replace("1,Pop;Rock", "1,Pop / Rock"),
     "other headings": CLEAN.replace("path,artist,title,fold,genre,mood", "Song,Artist Name,Name,Fold,genres,moods"),
+    "a total": CLEAN + "Total,,,2,,\n",
+    "a code fence": f"```csv\n{CLEAN}```\n",
     "short row": CLEAN.replace("Rock,\n", "Rock\n"),
     "NA": CLEAN.replace("Rock,\n", "Rock,NA\n"),
     "long dash": CLEAN.replace(",-", ",–"),
