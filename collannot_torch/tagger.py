@@ -116,9 +116,11 @@ class Tagger(nn.Module):
     def listen(self, waveform: np.ndarray | Tensor) -> Song:
         """The streams of one song's samples, which are trimmed and cut into sections just as a file's are."""
         samples = waveform if isinstance(waveform, Tensor) else torch.tensor(np.ascontiguousarray(waveform))
-        if samples.ndim != 1 or not samples.is_floating_point():
+        if samples.ndim != 1 or not samples.is_floating_point() or not samples.isfinite().all():
             shape = f"{samples.dtype} of shape {tuple(samples.shape)}"
-            raise CollannotError(f"a waveform is mono, (samples,), and holds floats from -1 to 1; this is {shape}")
+            raise CollannotError(
+                f"a waveform is mono, (samples,), and holds finite floats from -1 to 1; this is {shape}"
+            )
         return song_of(self._extractor.to(self.device), samples.to(self.device, torch.float32), self._audio_settings())
 
     def score(self, streams: Streams) -> Tensor:
@@ -247,9 +249,7 @@ class Tagger(nn.Module):
 
     def check_features(self, file: FeatureFile) -> None:
         """Refuse a file of our own features that were computed otherwise than those that the model was trained on."""
-        for name, version in file.versions.items():
-            if self.settings and (own := self.header.feature_versions.get(name, 1)) != version:
-                raise CollannotError(f"{file.path} has version {version} of the {name} features, and the model {own}")
+        self.header.check_versions(file.versions, str(file.path))
 
     @cached_property
     def _extractor(self) -> FeatureExtractor:

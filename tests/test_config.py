@@ -55,6 +55,8 @@ def test_a_wrong_setting_is_named(override, message):
         (b"", "a config is a YAML mapping"),
         (b"model: gmm", "missing required field `features`"),
         (b"model: \xff", "not valid YAML"),
+        pytest.param(b"[" * 1000, "nested too deeply", id="deep"),
+        pytest.param(b"#" * 200_000, "too large for a config", id="huge"),
         (b"model: !!python/name:print", "not valid YAML"),
     ],
 )

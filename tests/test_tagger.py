@@ -2,15 +2,22 @@ import json
 import math
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from torch.nn.utils.rnn import pad_sequence
 
-from collannot_torch import CollannotError, Tagger
+from collannot_torch import Category, CollannotError, Tagger, Vocabulary
 from collannot_torch.audio.recording import read_waveform
+from collannot_torch.config import load_config
 from collannot_torch.errors import AudioError
 from collannot_torch.extraction import FeatureFile
+from collannot_torch.features.streams import Stacked
+from collannot_torch.features.versions import VERSIONS
+from collannot_torch.labels.vocabulary import Value
+from collannot_torch.models.header import Header, StreamShape
 from tests.audio.sounds import tune, write
 from tests.material import GOLDEN, KINDS, made_up_song
 
@@ -19,6 +26,16 @@ SONGS, SONG = GOLDEN / "songs.npz", GOLDEN / "song.flac"
 
 def load(name):
     return Tagger.load(GOLDEN / f"{name}.safetensors", "cpu")
+
+
+def linear(vocabulary):
+    """An untrained tagger of the stream `beats`."""
+    config = load_config("fast", ["kernel.linear=true", "kernel.statistics=mean"])
+    return Tagger(Header(config, vocabulary, {"beats": StreamShape(6, 30)}, reads_audio=False)).eval()
+
+
+def with_sections(config, seconds):
+    return replace(config, features=replace(config.features, section_seconds=seconds))
 
 
 def flat(annotation):
@@ -100,14 +117,59 @@ def test_what_the_audio_says_does_not_depend_on_what_is_given_and_the_pushes_do(
     assert jazz["others"]["genre.Jazz"] > 0 > rock["others"]["genre.Jazz"]
 
 
-def test_waveforms_score_as_their_file_does_whatever_their_padding_and_get_gradients(listener):
-    waveform = torch.tensor(read_waveform(SONG))
-    waveforms = torch.stack([torch.cat([waveform, torch.ones(8000)]), torch.tensor(tune(3.5))]).requires_grad_()
-    scores = listener(waveforms, torch.tensor([len(waveform), waveforms.shape[1]]))
-    assert scores[0].tolist() == pytest.approx(flat(listener.tag(SONG)[0]), abs=0.01)
+def test_waveforms_score_as_their_file_does_at_any_length_and_padding_and_get_gradients(listener, tmp_path):
+    short = Tagger(replace(listener.header, config=with_sections(listener.header.config, 3)), listener.model).eval()
+    long = np.concatenate([np.zeros(9000), read_waveform(SONG), tune(7) / 2, np.zeros(5000)])
+    files = [write(tmp_path / "long.flac", long), SONG]
+    samples = [read_waveform(file) for file in files]
+    waveforms = pad_sequence([*map(torch.tensor, samples)], batch_first=True, padding_value=1).requires_grad_()
+    scores = short(waveforms, torch.tensor([*map(len, samples)]))
+    for own, file, array in zip(scores.tolist(), short.tag(files), short.tag(samples), strict=True):
+        assert own == pytest.approx(flat(file), abs=1e-4) and own == pytest.approx(flat(array), abs=1e-4)
+        assert (file["bpm"], file["duration"]) == pytest.approx((array["bpm"], array["duration"]))
     scores[:, 0].sum().backward()
     assert waveforms.grad.isfinite().all() and waveforms.grad.any(1).all()
-    assert not waveforms.grad[0, len(waveform) :].any()
+    assert not waveforms.grad[1, len(samples[1]) :].any()
+
+
+def test_a_silent_array_gets_an_error_and_one_that_is_not_mono_floats_is_refused(listener):
+    assert listener.tag([SONG, torch.zeros(16_000)])[1] == {"id": "1", "error": "the audio is silent"}
+    for wrong in (np.ones((2, 16_000)), np.ones(16_000, np.int16), np.full(16_000, np.nan)):
+        with pytest.raises(CollannotError, match="a waveform is mono"):
+            listener.tag(wrong)
+
+
+def test_features_of_another_version_are_never_fed_to_a_model(listener, monkeypatch):
+    monkeypatch.setitem(VERSIONS, "texture", 2)
+    with pytest.raises(CollannotError, match="version 1 of the texture features, and this release computes version 2"):
+        listener.tag(SONG)
+
+
+def test_a_summary_gives_the_songs_answer_exactly_where_the_header_says_so():
+    songs = list(FeatureFile(SONGS).values())
+    means = Stacked({name: torch.stack([song[name].mean(0) for song in songs]) for name in songs[0]})
+    assert not any(load(kind).header.summaries_suffice for kind in KINDS)
+    tagger = linear(load("kernel").vocabulary)
+    assert tagger.header.summaries_suffice
+    torch.testing.assert_close(tagger.predict(means), tagger.predict(songs))
+
+
+def test_words_follow_the_reported_bpm_and_key_and_what_is_not_music_gets_nothing_else():
+    categories = (
+        Category("kind", ("Music", "Speech"), 1, 1),
+        Category("genre", ("Jazz", "Pop"), 1, 1),
+        Category("tempo", ("Slow", "Fast"), 0, 1, follows="bpm", bounds=(100,)),
+        Category("tonality", ("Major", "Minor"), 0, 1, follows="key"),
+    )
+    tagger = linear(Vocabulary(categories, values=(Value("energy", 0, 1),), prerequisite="kind.Music"))
+    song = {"beats": torch.zeros(1, 6), "bpm": torch.tensor([[130.0]]), "key_scores": torch.eye(24)[21:22]}
+    given = [{"genre": ["Jazz"]}, {"kind": ["Music"], "bpm": 65, "key": "C major"}, {"kind": ["Speech"]}]
+    heard, corrected, speech = tagger.annotate([song] * 3, given)
+    for said, expected in ((heard, (130, "A minor", "Fast", "Minor")), (corrected, (65, "C major", "Slow", "Major"))):
+        assert (said["bpm"], said["key"], *said["labels"]["tempo"], *said["labels"]["tonality"]) == expected
+        assert 0 <= said["values"]["energy"] <= 1
+    assert speech.keys() == {"labels", "scores"}
+    assert speech["labels"] == {"kind": ["Speech"], "genre": [], "tempo": [], "tonality": []}
 
 
 def test_files_are_tagged_in_order_with_their_facts_and_a_bad_one_stops_nothing(listener, tmp_path, monkeypatch):

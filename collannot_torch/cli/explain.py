@@ -11,7 +11,14 @@ import typer
 from collannot_torch.audio.files import is_features
 from collannot_torch.cli.console import say
 from collannot_torch.cli.formats import json_lines, one_line
-from collannot_torch.cli.options import FORMAT_HELP, DeviceOption, ModelOption, OutputOption, TrustOption
+from collannot_torch.cli.options import (
+    FORMAT_HELP,
+    DeviceOption,
+    IndexOption,
+    LibraryModelOption,
+    OutputOption,
+    TrustOption,
+)
 from collannot_torch.cli.output import check_output, emit, format_for
 from collannot_torch.errors import AudioError, CollannotError
 from collannot_torch.labels.vocabulary import Vocabulary, folded
@@ -30,7 +37,7 @@ class Format(StrEnum):
 
 def explain(
     song: Annotated[str, typer.Argument(metavar="SONG", help="An audio file, or with --features a song's id.")],
-    model: ModelOption = "default",
+    model: LibraryModelOption = None,
     labels: Annotated[
         list[str] | None, typer.Option("--label", metavar="LABEL", help="Explain this one, not the chosen ones.")
     ] = None,
@@ -38,6 +45,7 @@ def explain(
     features: Annotated[Path | None, typer.Option(metavar="FILE.npz", help="Use these in place of audio.")] = None,
     format: Annotated[Format | None, typer.Option(help=FORMAT_HELP)] = None,
     output: OutputOption = None,
+    index: IndexOption = None,
     device: DeviceOption = None,
     trust_remote_code: TrustOption = False,
 ) -> None:
@@ -48,14 +56,16 @@ def explain(
         raise CollannotError(f"name one of its songs: collannot explain ID --features {song}")
     check_output(output, [song, model, given, features])
 
-    from collannot_torch import Tagger
+    from collannot_torch import Library
     from collannot_torch.extraction import FeatureFile
     from collannot_torch.labels import read_given
 
-    tagger = Tagger.load(model, trust_remote_code=trust_remote_code)
+    with Library(index, model, trust_remote_code=trust_remote_code) as library:
+        tagger = library.model_file.tagger
+        owners = {} if features or given else library.known(song)
     asked = [place for label in labels or () for place in _places(label, tagger.vocabulary)]
     table = read_given(given, tagger.vocabulary, say) if given else {}
-    known = table.get(song) or table.get(os.path.realpath(song)) or {}
+    known = table.get(song) or table.get(os.path.realpath(song)) or owners
     if given and not known:
         say(f"{given} gives no labels for {song}")
     songs = None if features is None else FeatureFile(features)

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from collannot_torch.cli.console import say
+from collannot_torch.cli.evaluate import AbsentIsNegative, AudioFolder, Columns, Top
 from collannot_torch.cli.options import DeviceOption, TrustOption
 from collannot_torch.errors import CollannotError
 
 if TYPE_CHECKING:
-    from collannot_torch.labels.measures import Measures
+    from collannot_torch.training import Trained
 
 ENOUGH_SONGS = 10
 SHOWN_RARE = 20
@@ -27,6 +28,10 @@ def train(
     features: Annotated[Path | None, typer.Option(metavar="FILE.npz", help="Use these in place of audio.")] = None,
     vocabulary: Annotated[str | None, typer.Option(metavar="NAME|FILE", help="Categories, labels and counts.")] = None,
     overrides: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting.")] = None,
+    columns: Columns = None,
+    audio_folder: AudioFolder = None,
+    top: Top = None,
+    absent_is_negative: AbsentIsNegative = False,
     start: Annotated[str | None, typer.Option(metavar="FILE|NAME", help="A model to fine-tune or to extend.")] = None,
     runs: Annotated[Path, typer.Option(metavar="FOLDER", help="For TensorBoard logs and checkpoints.")] = Path("runs"),
     device: DeviceOption = None,
@@ -42,7 +47,15 @@ def train(
     listening = read_header(locate_model(start)).config.features if start else settings.features
     settings = replace(settings, start=start, features=listening.trusting(trust_remote_code))
     declared = load_vocabulary(vocabulary) if vocabulary else None
-    table = read_labels(labels, declared, check_files=features is None)
+    table = read_labels(
+        labels,
+        declared,
+        check_files=features is None,
+        columns=columns or (),
+        audio_folder=audio_folder,
+        top=top,
+        absent_is_negative=absent_is_negative,
+    )
     for line in table.describe():
         say(line)
     _check_output(output)
@@ -61,7 +74,7 @@ def train(
     trained = training.fit(corpus, settings, run_folder=runs / output.stem)
     if training.join_launch().rank == 0:
         trained.tagger.save(output)
-        for line in _accuracy(trained.measures):
+        for line in _accuracy(trained):
             say(line)
         if rare := [f"{name} ({songs})" for name, songs in taught.rare_labels(ENOUGH_SONGS).items()]:
             more = f" and {len(rare) - SHOWN_RARE:,} more" * (len(rare) > SHOWN_RARE)
@@ -70,13 +83,18 @@ def train(
     raise typer.Exit(1 if corpus.failures else 0)
 
 
-def _accuracy(measures: dict[str, "Measures"]) -> Iterator[str]:
-    own = measures.get("valid") or measures["cross-fitted"]
-    yield "On the validation songs:" if "valid" in measures else "On each training song, with its artist left out:"
+def _accuracy(trained: "Trained") -> Iterator[str]:
+    own = trained.measures
+    yield "On the validation songs:" if trained.has_valid else "On training songs that were left out in turn:"
     rows = {}
     for name, category in own.by_category.items():
-        if aucs := [label.auc for label in own.by_label[name].values() if math.isfinite(label.auc)]:
-            rows[name] = f"F {category.f:.0f}, AUC {sum(aucs) / len(aucs):.0f}"
+        if name in trained.untested:
+            rows[name] = "too few artists for each label to tell"
+        elif aucs := [label.auc for label in own.by_label[name].values() if math.isfinite(label.auc)]:
+            right = f", {own.accuracy[name]:.0f}% right" if name in own.accuracy else ""
+            rows[name] = f"F {category.f:.0f}, AUC {sum(aucs) / len(aucs):.0f}{right}"
+    for name, value in own.by_value.items():
+        rows[name] = f"R² {value.r2:.2f}, correlation {value.correlation:.2f}"
     yield from (f"  {name:{max(map(len, rows))}}  {row}" for name, row in rows.items())
 
 

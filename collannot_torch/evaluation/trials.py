@@ -14,7 +14,7 @@ from collannot_torch.labels.reading import Given
 from collannot_torch.labels.vocabulary import Vocabulary
 from collannot_torch.tagger import Tagger
 from collannot_torch.training import Corpus
-from collannot_torch.training.pipeline import FEWEST_SONGS
+from collannot_torch.training.datamodule import FEWEST_SONGS
 
 PARTS = ("train", "valid", "test")
 SPLITS = ("folds", "fixed", "paper", *PARTS, "all")

@@ -67,6 +67,12 @@ class Header:
         own = self.config.model == "kernel" and reads_means and not kernel.clip_steps
         return own and (self.base is None or self.base.summaries_suffice)
 
+    def check_versions(self, versions: dict[str, int], source: str) -> None:
+        """Refuse stored features of other versions than those that the model was trained on."""
+        for name, version in versions.items():
+            if self.reads_audio and (own := self.feature_versions.get(name, 1)) != version:
+                raise CollannotError(f"{source} has version {version} of the {name} features, and the model {own}")
+
     def to_dict(self) -> dict[str, Any]:
         nested = {"vocabulary": self.vocabulary.to_dict(), "base": self.base and self.base.to_dict()}
         return {"format": FORMAT_VERSION, **asdict(self), **nested}

@@ -4,8 +4,9 @@ from collannot_torch.training.data import Corpus, load_songs
 from collannot_torch.training.datamodule import Batch, SongDataModule
 from collannot_torch.training.duan import ExpectationMaximisation
 from collannot_torch.training.gradient import GradientTraining
-from collannot_torch.training.pipeline import Trained, extend, fit, prepare, train
+from collannot_torch.training.pipeline import extend, fit, prepare, train
 from collannot_torch.training.run import join_launch
+from collannot_torch.training.trained import Trained
 
 __all__ = [
     "Batch",

@@ -15,14 +15,13 @@ from torch.utils.tensorboard import SummaryWriter
 
 from collannot_torch.audio.recording import read_waveform
 from collannot_torch.features.settings import SAMPLE_RATE
-from collannot_torch.inference.decision import Prediction
 from collannot_torch.labels import LabelTable, normalised_mutual_information
-from collannot_torch.labels.measures import Measures
 from collannot_torch.labels.vocabulary import Label
 from collannot_torch.tagger import Tagger
 from collannot_torch.training.data import Corpus
 from collannot_torch.training.datamodule import SongDataModule
 from collannot_torch.training.gradient import hyperparameters
+from collannot_torch.training.trained import Trained
 
 SHOWN_SONGS = 2000
 SHOWN_LABELS = 80
@@ -31,29 +30,22 @@ CLIP_SECONDS = 10
 
 
 @torch.no_grad()
-def describe(
-    logger: TensorBoardLogger,
-    tagger: Tagger,
-    data: SongDataModule,
-    measures: dict[str, Measures],
-    held_out: LabelTable,
-    prediction: Prediction,
-) -> None:
-    """`prediction` is of the songs of `held_out`."""
-    writer, final = logger.experiment, {}
-    for part, own in measures.items():
-        scores = {"F": own.f, "macro F": own.macro_f, "AUC": own.auc}
-        scores |= {f"F of {name}": category.f for name, category in own.by_category.items()}
-        scores = {name: value for name, value in scores.items() if math.isfinite(value)}
-        final |= {f"final {part}/{name}": value for name, value in scores.items()}
-        writer.add_text(f"scores/{part}", _verbatim(f"{name}: {value:.4g}" for name, value in scores.items()), 0)
-    logger.log_hyperparams(hyperparameters(tagger.header.config), final)
+def describe(logger: TensorBoardLogger, trained: Trained, data: SongDataModule) -> None:
+    writer, tagger, measures = logger.experiment, trained.tagger, trained.measures
+    scores = {"F": measures.f, "macro F": measures.macro_f, "AUC": measures.auc}
+    scores |= {f"F of {name}": category.f for name, category in measures.by_category.items()}
+    for name, value in measures.by_value.items():
+        scores |= {f"R2 of {name}": value.r2, f"correlation of {name}": value.correlation}
+    scores = {name: value for name, value in scores.items() if math.isfinite(value)}
+    writer.add_text("scores", _verbatim(f"{name}: {value:.4g}" for name, value in scores.items()), 0)
+    logger.log_hyperparams(hyperparameters(tagger.header.config), {f"held out/{name}": scores[name] for name in scores})
 
-    shown = torch.randperm(len(held_out))[:SHOWN_SONGS].sort().values
-    _projector(writer, held_out.subset(shown.numpy()), torch.cat([prediction.scores, prediction.values], 1)[shown])
+    table, prediction = trained.tested
+    shown = torch.randperm(len(table))[:SHOWN_SONGS].sort().values
+    _projector(writer, table.subset(shown.numpy()), torch.cat([prediction.scores, prediction.values], 1)[shown])
     if len(tagger.vocabulary):
         _label_matrices(writer, tagger, data.train)
-        if held_out.is_audio:
+        if table.is_audio:
             _clips(writer, tagger, data.valid)
 
 

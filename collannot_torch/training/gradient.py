@@ -21,6 +21,7 @@ from collannot_torch.training.datamodule import VECTORS, Batch, SongDataModule
 from collannot_torch.training.thresholds import fit_thresholds
 
 THRESHOLD_SONGS = 10_000
+DIVERGED = "training diverged: lower the learning rate"
 
 
 class GradientTraining(LightningModule):
@@ -31,7 +32,7 @@ class GradientTraining(LightningModule):
     and may have rates of their own; without them, every parameter that requires a gradient is trained. The rates rise
     over the first `warm_up` of the steps, and fall to zero along a cosine.
 
-    Each epoch logs `train/loss`, `valid/loss`, `valid/AUC` and, for values, `valid/R2`.
+    Each epoch logs `train/loss`, `valid/loss`, for values `valid/R2`, and for held-out songs `valid/AUC`.
     """
 
     units: Tensor
@@ -89,19 +90,23 @@ class GradientTraining(LightningModule):
 
     def validation_step(self, batch: Batch) -> None:
         output = self(batch.streams)
-        scores = self.tagger.decision.probabilities(output.potentials)
+        ranked = getattr(self.trainer.datamodule, "holds_out", True)  # type: ignore[attr-defined]
+        scores = self.tagger.decision.probabilities(output.potentials) if ranked else batch.targets[:, :0]
         errors = batch.values if output.values is None else output.values - batch.values
         self.validated.append((self.losses(output, batch), scores, batch.targets, batch.known, errors, batch.values))
 
     def on_validation_epoch_end(self) -> None:
         losses, scores, targets, known, errors, values = map(torch.cat, zip(*self.validated, strict=True))
         self.validated = []
-        measures = {"loss": losses.mean(), "AUC": 100 * mean_auc(scores, targets >= 0.5, known)}
-        measures["R2"] = (1 - errors.square().nansum(0) / (values - values.nanmean(0)).square().nansum(0)).nanmean()
-        defined = {"loss": True, "AUC": scores.shape[1], "R2": values.shape[1]}
-        self.log_dict({f"valid/{name}": value for name, value in measures.items() if defined[name]}, sync_dist=True)
-        if not math.isfinite(loss := float(measures["loss"])):
-            raise CollannotError("training diverged: lower the learning rate")
+        measures = {"valid/loss": losses.mean()}
+        if scores.shape[1]:
+            measures["valid/AUC"] = 100 * mean_auc(scores, targets >= 0.5, known)
+        if values.shape[1]:
+            spreads = (values - values.nanmean(0)).square().nansum(0)
+            measures["valid/R2"] = (1 - errors.square().nansum(0) / spreads).nanmean()
+        self.log_dict(measures, sync_dist=True)
+        if not math.isfinite(loss := float(measures["valid/loss"])):
+            raise CollannotError(DIVERGED)
         if loss < self.best["loss"] and not self.trainer.sanity_checking:
             self.best = {
                 "loss": loss,
@@ -112,7 +117,9 @@ class GradientTraining(LightningModule):
         if not self.trained:
             raise CollannotError("this model has nothing left to train by gradient: call `to_tagger` at once")
         options, steps = self.hparams, self.trainer.estimated_stepping_batches
-        optimiser = torch.optim.AdamW(self.groups, options["learning_rate"], weight_decay=options["weight_decay"])
+        optimiser = torch.optim.AdamW(
+            [dict(group) for group in self.groups], options["learning_rate"], weight_decay=options["weight_decay"]
+        )
 
         def factor(step: int) -> float:
             fall = (1 + math.cos(math.pi * step / steps)) / 2 if steps > 0 else 1
@@ -136,6 +143,8 @@ class GradientTraining(LightningModule):
         if best and data.holds_out:
             for tensor, kept in zip(self._learnt(), self.best["parameters"], strict=False):
                 tensor.copy_(kept)
+        if not all(parameter.isfinite().all() for parameter in self.trained):
+            raise CollannotError(DIVERGED)
         for parameter in self.frozen:
             parameter.requires_grad_(True)
         tagger, train = self.tagger.eval(), data.original.train
@@ -158,6 +167,26 @@ class GradientTraining(LightningModule):
     def _learnt(self) -> list[Tensor]:
         """The trained parameters, and the running statistics of batch norms."""
         return [*self.trained, *(buffer for name, buffer in self.tagger.named_buffers() if ".running_" in name)]
+
+
+class FineTuning(GradientTraining):
+    """Trains a finished tagger further. Labels and values that the table lacks are held to its earlier answers.
+
+    Left alone they would drift, since all labels share weights and couplings.
+    """
+
+    def __init__(self, tagger: Tagger, data: SongDataModule, **options: Any) -> None:
+        table, (scores, _, values) = data.train.table, tagger.eval().predict(data.train.songs)
+        super().__init__(tagger, **options)
+        lacking = torch.tensor(~table.known.any(0)), torch.tensor(table.values).isnan().all(0)
+        self.earlier = [said.where(lacks, torch.nan) for said, lacks in zip((scores, values), lacking, strict=True)]
+
+    def on_before_batch_transfer(self, batch: Batch, dataloader_idx: int) -> Batch:
+        if not self.training:
+            return batch
+        scores, values = (said[batch.rows] for said in self.earlier)
+        targets, values = batch.targets.where(scores.isnan(), scores), batch.values.where(values.isnan(), values)
+        return batch._replace(targets=targets, known=batch.known | ~scores.isnan(), values=values)
 
 
 def mean_auc(scores: Tensor, present: Tensor, known: Tensor) -> Tensor:

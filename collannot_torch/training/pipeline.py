@@ -4,7 +4,6 @@ import hashlib
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,24 +13,22 @@ from pytorch_lightning.callbacks import EarlyStopping
 from collannot_torch.config import Config
 from collannot_torch.errors import CollannotError
 from collannot_torch.features.settings import TrustedBackbone
-from collannot_torch.inference.decision import Prediction
+from collannot_torch.features.versions import versions_of
 from collannot_torch.labels import LabelTable
-from collannot_torch.labels.measures import Measures, Predicted, measure
 from collannot_torch.labels.spelling import some
 from collannot_torch.models.inputs import sketch
 from collannot_torch.tagger import Tagger
 from collannot_torch.training.board import describe
 from collannot_torch.training.data import Corpus
-from collannot_torch.training.datamodule import FEWEST_SONGS, SongDataModule
+from collannot_torch.training.datamodule import SongDataModule
 from collannot_torch.training.duan import prepare_mixtures
-from collannot_torch.training.gradient import GradientTraining
+from collannot_torch.training.gradient import FineTuning, GradientTraining
 from collannot_torch.training.kernel import prepare_kernel
 from collannot_torch.training.neural import prepare_neural
 from collannot_torch.training.run import Run
 from collannot_torch.training.sordo import prepare_vote
+from collannot_torch.training.trained import Trained
 from collannot_torch.training.transfer import in_vocabulary, joined, with_answers
-
-__all__ = ["FEWEST_SONGS", "Trained", "extend", "fit", "prepare", "train"]
 
 logger = logging.getLogger(__name__)
 
@@ -44,38 +41,6 @@ METHODS: dict[str, Callable[..., tuple[GradientTraining, SongDataModule]]] = {
 }
 
 FINE_TUNING_VALID_SHARE = 0.15
-
-
-class Trained:
-    """A finished tagger, and what it says of songs that it did not learn from."""
-
-    def __init__(self, module: GradientTraining, data: SongDataModule, best: bool) -> None:
-        self.tagger = module.to_tagger(data, best=best)
-        self._module, self._data = module, data
-        self._songs = data.valid if data.original is data else data.train
-        self.table = self._songs.table
-        """The songs of `held_out`: the training songs where they are cross-fitted, and else the validation songs."""
-
-    @cached_property
-    def held_out(self) -> Prediction:
-        """The prediction for each row of `table`, on the CPU, by a first stage that has left out the row's artist."""
-        return self._predict(self._songs)
-
-    @cached_property
-    def measures(self) -> dict[str, Measures]:
-        """How right the tagger is on the `cross-fitted` training songs and the `valid` songs, if there are any."""
-        scored = {"cross-fitted": (self.table, self.held_out)} if self._songs is self._data.train else {}
-        if self._data.holds_out:
-            scored["valid"] = self._data.valid.table, self._predict(self._data.valid)
-        return {
-            name: measure(table, Predicted(*map(torch.Tensor.numpy, said[:2])))
-            for name, (table, said) in scored.items()
-        }
-
-    @torch.no_grad()
-    def _predict(self, songs: Corpus) -> Prediction:
-        parts = map(self._module.tagger.decision, self._module.outputs(songs))
-        return Prediction(*(torch.cat(column).cpu() for column in zip(*parts, strict=True)))
 
 
 @torch.no_grad()
@@ -105,6 +70,8 @@ def fit(
     """
     trusted = isinstance(config.features.backbone, TrustedBackbone)
     start = Tagger.load(config.start, encoder=encoder, trust_remote_code=trusted) if config.start else None
+    if start is not None and corpus.settings:
+        start.header.check_versions(corpus.versions or versions_of(corpus.settings), "the training set")
     if start is not None and (table := in_vocabulary(corpus.table, start.vocabulary)) is None:
         return extend(start, corpus, config, run_folder=run_folder, **trainer_options)
     run = Run() if run_folder is None else Run(Path(run_folder), _name(corpus, config, start))
@@ -124,12 +91,13 @@ def fit(
             epochs = config.crf.epochs(len(data.train.table))
         else:
             settings, data.batch_size = config.fine_tuning, config.fine_tuning.batch_size
-            module, epochs = GradientTraining(start, learning_rate=settings.learning_rate), settings.epochs
+            module, epochs = FineTuning(start, data, learning_rate=settings.learning_rate), settings.epochs
+        initial = None if data.original is data else [parameter.detach().clone() for parameter in module.trained]
         if module.trained:
             run.fit(module, data, "crf", epochs, **module.trainer_options | options)
-        trained = Trained(module, data, best=data.original is data or config.patience > 0)
+        trained = Trained(module, data, initial, best=initial is None or config.patience > 0)
         if run.logger is not None and run.launch.rank == 0:
-            describe(run.logger, trained.tagger, data.original, trained.measures, trained.table, trained.held_out)
+            describe(run.logger, trained, data.original)
     run.finish()
     return trained
 

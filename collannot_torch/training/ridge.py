@@ -87,7 +87,7 @@ def plan_holding_out(targets: Targets) -> Iterator[tuple[Tensor, Tensor | None]]
     columns = torch.arange(len(targets.means), device=targets.groups.device)
     songs, vocabulary = torch.arange(len(targets.groups), device=columns.device), targets.vocabulary
     yield columns >= len(vocabulary), targets.groups
-    by_artist, by_song = _bear_holding_out(targets, targets.groups), _bear_holding_out(targets, songs)
+    by_artist, by_song = bear_holding_out(targets, targets.groups), bear_holding_out(targets, songs)
     yield by_artist & (columns < len(vocabulary)), targets.groups
     for labels, groups, unit in ((~by_artist & by_song, songs, "artist"), (~by_artist & ~by_song, None, "song")):
         if names := dict.fromkeys(vocabulary.labels[label][0] for label in labels.nonzero()[:, 0].tolist()):
@@ -97,7 +97,7 @@ def plan_holding_out(targets: Targets) -> Iterator[tuple[Tensor, Tensor | None]]
             yield labels, groups
 
 
-def _bear_holding_out(targets: Targets, groups: Tensor) -> Tensor:
+def bear_holding_out(targets: Targets, groups: Tensor) -> Tensor:
     """The columns in whose category most examples are of labels that several groups have and several lack."""
 
     def in_several(cells: Tensor) -> Tensor:

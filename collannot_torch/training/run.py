@@ -11,10 +11,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
-from pytorch_lightning import Callback, LightningDataModule, LightningModule, Trainer
+from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.loggers import TensorBoardLogger
 from pytorch_lightning.plugins.environments import (
@@ -30,6 +30,9 @@ from collannot_torch.errors import CollannotError
 from collannot_torch.extraction.devices import choose_device
 from collannot_torch.io.progress import Progress
 from collannot_torch.labels.spelling import suggestion
+
+if TYPE_CHECKING:
+    from collannot_torch.training.datamodule import SongDataModule
 
 logger = logging.getLogger(__name__)
 
@@ -87,10 +90,15 @@ def check_trainer_options(options: dict[str, Any]) -> None:
 
 
 class Run:
-    """`name` stands for the data and the settings: an interrupted run is resumed only by one of the same name."""
+    """`name` stands for the data and the settings: an interrupted run is resumed only by one of the same name.
 
-    def __init__(self, folder: Path | None = None, name: str = "", device: torch.device | None = None) -> None:
-        self.launch = join_launch()
+    A run that is `alone` takes no notice of the other processes of its launch.
+    """
+
+    def __init__(
+        self, folder: Path | None = None, name: str = "", device: torch.device | None = None, alone: bool = False
+    ) -> None:
+        self.launch = Launch() if alone else join_launch()
         self.device = device or choose_device()
         if self.device.type == "mps":  # The statistics need float64, which MPS lacks. It still computes the features.
             self.device = torch.device("cpu")
@@ -122,7 +130,7 @@ class Run:
         except (MisconfigurationException, ValueError, TypeError, AttributeError) as error:
             raise CollannotError(f"Lightning refuses the trainer's options: {error}") from error
 
-    def fit(self, module: LightningModule, data: LightningDataModule, stage: str, epochs: int, **options: Any) -> None:
+    def fit(self, module: LightningModule, data: "SongDataModule", stage: str, epochs: int, **options: Any) -> None:
         checkpoint = None if self.unfinished is None else self.unfinished / f"{stage}.ckpt"
         resume = checkpoint is not None and checkpoint.exists()
         if resume:
@@ -131,6 +139,8 @@ class Run:
         # Every epoch draws a random number, and what follows must not depend on how many a resumed run skipped.
         with torch.random.fork_rng(devices=[]), torch.enable_grad(), _quiet_lightning(), _honest_exits(), progress:
             trainer = self.trainer(epochs, [_Progress(progress), _Save(checkpoint)], options)
+            if not (data.holds_out or trainer.loggers or options):  # Nobody would read the scores.
+                trainer.limit_val_batches = 0
             progress.total = len(data.train_dataloader()) * (trainer.max_epochs or epochs)
             trainer.fit(module, data, ckpt_path=checkpoint if resume else None, weights_only=True)
         module.to(self.device)

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -27,6 +28,21 @@ def test_a_table_and_features_give_a_model_that_tags_new_songs_under_the_tables_
     _, output, _ = collannot("tag", "new.npz", "--model", "models/mine", "--format", "jsonl")
     said = [json.loads(line)["labels"] for line in output.splitlines()]
     assert sum(labels == {"Genre": [row["genre"]]} for labels, row in zip(said, rows, strict=True)) >= 25
+
+
+def test_it_says_what_the_columns_are_and_ends_with_held_out_accuracy_and_rare_labels(collannot):
+    rows, arrays = made_up_features(60)
+    for place, row in enumerate(rows):
+        row["depth"] = round(float(arrays[f"{row['id']}::beats"][:, 4].mean()), 3)
+        row["genre"] = "Ska" if place < 2 else row["genre"]
+    write_table(Path("labels.csv"), rows)
+    np.savez("features.npz", **arrays)
+    command = ("train", "labels.csv", "--features", "features.npz", "--columns", "genre,depth", "--set", "crf.steps=9")
+    status, _, messages = collannot(*command, "-o", "mine")
+    said = r"genre +category.*depth +value.*left out.*genre +F .*\d+% right.*depth +R² 0\.[5-9].*genre.Ska \(2\)"
+    assert status == 0 and re.search(said, messages, re.DOTALL), messages
+    song = json.loads(collannot("tag", "features.npz", "--model", "mine", "--format", "jsonl")[1].splitlines()[0])
+    assert (song["labels"].keys(), song["values"].keys()) == ({"genre"}, {"depth"})
 
 
 def test_unlabelled_valid_songs_and_an_unlabelled_category_cost_no_model(collannot):
@@ -74,6 +90,9 @@ def test_every_bad_row_is_named_with_its_line_before_any_work(collannot):
         (("-o", "."), "is a folder"),
         (("-o", "fast"), "means the ready-made model"),
         (("-o", "mine", "--set", "gmm.size=3"), "no setting 'size'"),
+        (("-o", "mine", "--set", "trainer.max_epoch=3"), "no option 'max_epoch'"),
+        (("-o", "mine", "--set", "trainer.precision=12"), "refuses the trainer's options"),
+        (("-o", "mine", "--start", "labels.csv"), "no model file"),
         (("-o", "mine", "--set", "streams=[mert]", "--features", GOLDEN / "songs.npz"), "no stream mert"),
         (("-o", "mine", "--features", "nan.npz"), "'s1' holds NaN"),
         (("-o", "mine", "--features", "ragged.npz"), "'s1' has a width of 4"),

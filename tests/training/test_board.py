@@ -19,11 +19,9 @@ def test_the_log_has_scores_matrices_a_map_and_clips_whatever_the_labels_are_cal
 
     (folder,) = (tmp_path / "runs").iterdir()
     events, valid = EventAccumulator(str(folder)).Reload(), corpus.subset(range(12, 18))
-    assert {"final cross-fitted/F of genre", "final valid/F of mood", "train/loss", "valid/loss"} <= set(
-        events.Tags()["scalars"]
-    )
+    assert {"held out/F of genre", "train/loss", "valid/loss"} <= set(events.Tags()["scalars"])
     expected = 100 * mean_auc(valid.table, tagger.predict(valid.songs).scores)
-    for name in ("valid/AUC", "final valid/AUC"):
+    for name in ("valid/AUC", "held out/AUC"):
         assert events.Scalars(name)[-1].value == pytest.approx(expected, abs=0.01)
     assert b"gmm.components" in events.PluginTagToContent("hparams")["_hparams_/session_start_info"]
     assert events.Tags()["images"] == ["labels/NormMI", "labels/coupling"]
@@ -31,5 +29,5 @@ def test_the_log_has_scores_matrices_a_map_and_clips_whatever_the_labels_are_cal
     (metadata,) = folder.rglob("metadata.tsv")
     header, *rows = (line.split("\t") for line in metadata.read_text("utf-8").splitlines())
     assert header == ["song", "genre", "mood"]
-    assert [row[:2] for row in rows[:3]] == [["0.wav", "$x_"], ["1.wav", "演歌"], ["2.wav", "a b"]]
-    assert len(rows) == 12
+    assert [row[:2] for row in rows[:3]] == [["12.wav", "$x_"], ["13.wav", "演歌"], ["14.wav", "a b"]]
+    assert len(rows) == 6
