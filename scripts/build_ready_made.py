@@ -1,61 +1,90 @@
-"""Rebuild both ready-made models, and the measured tables of docs/model-card.md. Needs an ffmpeg with flite."""
+"""Rebuild both ready-made models from the research data. Needs FluidSynth, and an ffmpeg with libflite."""
 
 import argparse
+import logging
 import os
-from dataclasses import replace
 from pathlib import Path
 
-import torch
-from ready_made.card import Result, design_table, people_table, teacher_table, write_sections
-from ready_made.fitting import Fitter, header_for
-from ready_made.measurement import auc_by_set_alone, cal500_couplings, cross_validate
-from ready_made.other_music import check_other_music
-from ready_made.probes import make_probes
-from ready_made.songs import read_songs
+from ready_made.card import cross_validate, write_card
+from ready_made.clips import Clip, read_clips
+from ready_made.models import OVERRIDES, Material, means
+from ready_made.tables import VOCABULARY, targets_of, write_table
+from ready_made.variants import choose_instrumentals, combine, make_variants
 
-from collannot_torch.cli.console import say
-from collannot_torch.config import Config, load_config
-from collannot_torch.features.settings import FeatureSettings
+from collannot_torch.config import load_config
+from collannot_torch.errors import AudioError
+from collannot_torch.extraction import FeatureFile, extract
+from collannot_torch.features.streams import Song
+from collannot_torch.io.progress import track
+from collannot_torch.labels import read_labels
 from collannot_torch.models.header import READY_MADE
 
 CARD = Path(__file__).parents[1] / "docs" / "model-card.md"
+SOUNDFONT = Path("/usr/share/sounds/sf2/FluidR3_GM.sf2")
 
 
-def settings_for(configs: list[Config]) -> FeatureSettings:
-    """One analysis serves all the models and the teachers."""
-    sets = [name for config in configs for name in config.features.sets] + ["key", "musicnn"]
-    return replace(configs[0].features, sets=tuple(dict.fromkeys(sets)))
+def analyse(clips: list[Clip], files: list[FeatureFile]) -> dict[str, Song]:
+    """The clips' mean features, from the files that hold them and otherwise from the audio."""
+    features = {clip.path: means(file[clip.path]) for file in files for clip in clips if clip.path in file}
+    missing = [clip.path for clip in clips if clip.path not in features]
+    for file in track(extract(missing, load_config("default").features), "Analysing", len(missing)):
+        if file.error:
+            raise AudioError(f"{file.path}: {file.error}")
+        features[file.path] = means(file.song)
+    return features
+
+
+def gather(data: Path, work: Path, soundfont: Path, files: list[FeatureFile]) -> Material:
+    """Make the further clips and the label table in the folder `work`."""
+    clips = read_clips(data)
+    features = analyse(clips, files)
+    instrumentals = choose_instrumentals(clips, [targets_of(clip, features)["vocal.Instrumental"] for clip in clips])
+    made = make_variants(clips, instrumentals, work / "clips", soundfont)
+    features |= analyse(made, files)
+    combined = dict(combine(clips + made, features))
+    features |= {clip.path: song for clip, song in combined.items()}
+    clips += [*made, *combined]
+    write_table(work / "labels.csv", clips, features)
+    return Material(clips, read_labels(work / "labels.csv", VOCABULARY), features)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     data = os.environ.get("COLLANNOT_DATA")
+    parser.add_argument("work", type=Path, help="a folder for the made clips and the table, which later runs reuse")
     parser.add_argument("--data", type=Path, default=data, required=not data, help="the research data sets")
-    parser.add_argument("--features", type=Path, help="a folder with 4q.npz, emotify.npz and gtzan.npz, if extracted")
-    parser.add_argument("--music", type=Path, nargs="+", help="folders of whole songs on which to check the models")
+    parser.add_argument("--soundfont", type=Path, default=SOUNDFONT, help="a General MIDI soundfont")
+    parser.add_argument(
+        "--features", type=FeatureFile, nargs="+", default=[], help="features that are extracted already"
+    )
+    parser.add_argument("--models", nargs="+", choices=OVERRIDES, default=list(OVERRIDES))
+    job = parser.add_mutually_exclusive_group()
+    job.add_argument("--measure", action="store_true", help="also cross-validate, and update the model card")
+    job.add_argument(
+        "--without",
+        nargs="+",
+        metavar="SET[:FOLD]",
+        help="for each of these, such as ishkur:0 or 4q+emotify, write models that lack it into the work folder",
+    )
     arguments = parser.parse_args()
-    torch.set_grad_enabled(False)
+    if arguments.measure and arguments.models != list(OVERRIDES):
+        parser.error("the model card compares both models")
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
 
-    configs = [load_config(name) for name in ("default", "fast")]
-    settings = settings_for(configs)
-    songs = read_songs(arguments.data, settings, arguments.features)
-    probes = make_probes(songs.paths, settings)
-    priors = [None, cal500_couplings(arguments.data)]
-    taggers, results = {}, {}
-    for config in configs:
-        torch.manual_seed(config.seed)
-        fitter = Fitter(header_for(config), songs, probes)
-        taggers[config.name] = fitter.tagger()
-        taggers[config.name].save(path := READY_MADE / f"{config.name}.safetensors")
-        say(f"Wrote {path}")
-        plain, with_cal500 = cross_validate(fitter.header, songs, probes, priors)
-        results[config.name] = Result(plain, with_cal500, auc_by_set_alone(fitter))
-
-    tables = {"people": people_table, "teachers": teacher_table, "design": design_table}
-    write_sections(CARD, {name: tabulate(songs, results) for name, tabulate in tables.items()})
-    if arguments.music:
-        write_sections(CARD, check_other_music(arguments.music, settings, taggers))
-    say(f"Wrote {CARD}")
+    material = gather(arguments.data, arguments.work, arguments.soundfont, arguments.features)
+    for part in arguments.without or [None]:
+        data_sets, _, fold = (part or "").partition(":")
+        words = set(data_sets.split("+"))
+        left_out = {clip for clip in material.clips if words & clip.words and fold in ("", str(clip.fold))}
+        if part and not left_out:
+            parser.error(f"no clip belongs to {part}")
+        for name in arguments.models:
+            stem = arguments.work / f"{name}-without-{part.replace(':', '-')}" if part else READY_MADE / name
+            material.train(name, left_out).save(path := stem.with_suffix(".safetensors"))
+            print(f"Wrote {path}")
+    if arguments.measure:
+        write_card(CARD, [cross_validate(material, name) for name in OVERRIDES])
+        print(f"Wrote {CARD}")
 
 
 if __name__ == "__main__":

@@ -10,122 +10,143 @@ from collannot_torch import Tagger
 from collannot_torch.audio.recording import read_waveform
 from collannot_torch.config import load_config
 from collannot_torch.io.files import PACKAGE
-from collannot_torch.labels import load_vocabulary
 from collannot_torch.models.header import READY_MADE, read_header
-from scripts.ready_made.evidence import CONFLICTS, QUESTIONS, VOCABULARY
-from scripts.ready_made.regression import Regression
-from scripts.ready_made.songs import words_of
+from scripts.ready_made import sounds
+from scripts.ready_made.card import calibration_error
+from scripts.ready_made.clips import Clip
+from scripts.ready_made.models import OVERRIDES, kept_without
+from scripts.ready_made.tables import VOCABULARY, targets_of
 from tests.audio.sounds import write
 
-NAMES = ("default", "fast")
 CLIPS = PACKAGE / "clips"
 GAMES = Path("/usr/share/games")
 
 
-@pytest.fixture(params=NAMES)
+@pytest.fixture(params=OVERRIDES)
 def tagger(request):
     if request.param == "default":
         request.getfixturevalue("musicnn_weights")
     return Tagger.load(request.param, "cpu")
 
 
-def scores_of(tagger, waveform):
-    with torch.no_grad():
-        scores = tagger(torch.as_tensor(waveform, dtype=torch.float32)[None])[0]
-    return dict(zip(tagger.vocabulary.names, scores.tolist(), strict=True))
+def row_for(*words):
+    clip = Clip("song", "artist", 0, frozenset(words))
+    return targets_of(clip, {"song": dict.fromkeys(("msd_tags", "mtt_tags"), torch.full((1, 50), -3.0))})
 
 
-def answer(label, data_set, **row):
-    question = next(question for question in QUESTIONS if VOCABULARY.names[question.label] == label)
-    return question.answer(words_of(data_set, row))
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_a_model_is_small_and_built_from_todays_config_and_evidence(name):
+@pytest.mark.parametrize("name", OVERRIDES)
+def test_a_model_is_small_linear_and_built_from_todays_config_and_vocabulary(name):
     path = READY_MADE / f"{name}.safetensors"
     header = read_header(path)
     assert path.stat().st_size < 1_400_000
-    assert (header.settings, header.vocabulary, header.conflicts) == (load_config(name).features, VOCABULARY, CONFLICTS)
+    assert (header.settings, header.vocabulary) == (load_config(name, OVERRIDES[name]).features, VOCABULARY)
+    assert header.config.kernel.linear
+    assert all(stream.startswith(("texture_", "msd_", "mtt_")) for stream in header.layout)
 
 
-def test_the_vocabulary_has_table_1s_categories_but_production_and_the_card_measures_each_label():
-    expected = [category.name for category in load_vocabulary("duan2008").categories if category.name != "production"]
-    assert [category.name for category in VOCABULARY.categories] == expected
-    card = (PACKAGE.parent / "docs" / "model-card.md").read_text(encoding="utf-8")
-    assert all("| {} {} ".format(*VOCABULARY.labels[question.label]) in card for question in QUESTIONS)
+@pytest.mark.parametrize(
+    ("word", "label"),
+    [
+        ("hip-hop", "genre.Hip-Hop"),
+        ("rap", "genre.Hip-Hop"),
+        ("rnb", "genre.R&B"),
+        ("dnb", "style.Drum & Bass"),
+        ("drum and bass", "style.Drum & Bass"),
+        ("chill", "mood.Calm"),
+        ("instrumental", "vocal.Instrumental"),
+        ("AcousticGuitar", "instrument.Acoustic Guitar"),
+    ],
+)
+def test_everyday_words_find_their_label(word, label):
+    assert [VOCABULARY.names[place] for place in VOCABULARY.search(word)] == [label]
 
 
 def test_the_example_clips_are_described_as_what_they_imitate(tagger):
     club, nocturne, trio = (song["labels"] for song in tagger.tag(CLIPS))
-    assert (club["genre"][0], club["vocal"], club["tempo"]) == ("Electronica", ["No"], ["Fast"])
-    assert ("Jazz" in trio["genre"], trio["vocal"], trio["affective"]) == (True, ["No"], ["Positive"])
-    assert (nocturne["genre"], nocturne["vocal"], nocturne["arousal"]) == (["Classical"], ["No"], ["Weak"])
-    assert "AcousticPiano" in nocturne["instrument"]
+    assert [song["genre"][0] for song in (club, nocturne, trio)] == ["Electronic", "Classical", "Jazz"]
+    assert [song["vocal"] for song in (club, nocturne, trio)] == [["Instrumental"]] * 3
+    assert {"Synthesizer", "Drums"} <= set(club["instrument"])
+    assert "Calm" in nocturne["mood"]
+    assert "Piano" in nocturne["instrument"]
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_any_features_get_an_answer_in_every_category_and_no_singer_on_an_instrumental(name):
+@pytest.mark.parametrize("name", OVERRIDES)
+def test_answers_never_contradict_each_other_whatever_the_features(name):
     tagger = Tagger.load(name, "cpu")
-    scalings = [summary.standardise for summary in tagger.model.summaries]
-    streams = dict(zip(tagger.header.layout, scalings, strict=True))
+    scalings = dict(zip(tagger.header.layout, (own.standardise for own in tagger.model.statistics), strict=True))
     songs = [
-        {name: s.mean + 3 * torch.randn(1, len(s.mean)) / s.scale.clamp(min=1e-3) for name, s in streams.items()}
-        for _ in range(200)
+        {name: s.mean + 3 * torch.randn(1, len(s.mean)) / s.scale.clamp(min=1e-3) for name, s in scalings.items()}
+        for _ in range(100)
     ]
-    scores, chosen = tagger.predict(songs)
-    for category, span in zip(VOCABULARY.categories, VOCABULARY.spans, strict=True):
-        assert 1 <= chosen[:, span].sum(1).min() <= chosen[:, span].sum(1).max() <= category.most
-    male, female, nobody = (VOCABULARY.find("vocal", label) for label in ("Male", "Female", "No"))
-    assert chosen[:, [male, female, nobody]].any(0).all()
-    assert not (chosen[:, nobody] & (chosen[:, male] | chosen[:, female])).any()
-    assert (scores[:, nobody] + scores[:, male]).max() < 1.05
+    music = [song for song in tagger.annotate(songs, [{"bpm": 130.0, "key": "C major"}] * 100) if "bpm" in song]
+    assert len(music) > 50
+    for labels, scores in ((song["labels"], song["scores"]) for song in music):
+        assert (labels["kind"], labels["tempo"], labels["tonality"]) == (["Music"], ["Fast"], ["Major"])
+        assert labels["vocal"] == ["Instrumental"] or "Instrumental" not in labels["vocal"]
+        assert "Metal" not in labels["style"] or "Rock" in labels["genre"]
+        assert scores["style"]["House"] <= scores["genre"]["Electronic"] + 1e-6
+
+
+def test_a_known_genre_moves_the_other_categories(tagger):
+    song = tagger.listen(read_waveform(CLIPS / "trio.opus", 10))
+    rock, classical = tagger.annotate([song] * 2, [{"genre": ["Rock"]}, {"genre": ["Classical"]}])
+    assert rock["scores"]["instrument"]["Electric Guitar"] > 1.2 * classical["scores"]["instrument"]["Electric Guitar"]
 
 
 def test_a_quiet_mp3_scores_as_its_original_does(tagger, tmp_path):
     waveform = read_waveform(CLIPS / "nocturne.opus", 10)
     quiet = resample(torch.from_numpy(waveform / 4), 16_000, 48_000, lowpass_filter_width=64).numpy()
-    copy = read_waveform(write(tmp_path / "copy.mp3", quiet, 48_000))
-    assert scores_of(tagger, copy) == pytest.approx(scores_of(tagger, waveform), abs=0.1)
+    original, copy = tagger.tag([waveform, write(tmp_path / "copy.mp3", quiet, 48_000)])
+    for category in ("kind", "genre", "mood", "vocal", "instrument"):
+        assert copy["scores"][category] == pytest.approx(original["scores"][category], abs=0.1)
 
 
 @pytest.mark.parametrize("slope", [0, 0.7])
-def test_noise_gets_no_confident_genre(tagger, slope):
+def test_noise_is_noise_and_gets_nothing_else(tagger, slope):
     spectrum = np.fft.rfft(np.random.default_rng(0).normal(size=160_000))
-    scores = scores_of(tagger, np.fft.irfft(spectrum / (100 + np.arange(len(spectrum))) ** slope))
-    assert max(score for name, score in scores.items() if name.startswith("genre.")) < 0.5
+    noise = np.fft.irfft(spectrum / (100 + np.arange(len(spectrum))) ** slope)
+    (said,) = tagger.tag([noise / abs(noise).max()])
+    assert {category: labels for category, labels in said["labels"].items() if labels} == {"kind": ["Noise"]}
+    assert not {"bpm", "key", "values"} & said.keys()
 
 
-@pytest.mark.parametrize(
-    "song", ["wesnoth/1.16/data/core/music/knalgan_theme.ogg", "singularity/music/Aberrations.ogg"]
-)
-def test_instrumental_game_music_is_no_pop_and_has_no_male_singer(tagger, song, tmp_path):
-    if not (GAMES / song).exists():
+def test_instrumental_game_music_is_no_pop_and_has_no_singer(tagger):
+    songs = [GAMES / "wesnoth/1.16/data/core/music/knalgan_theme.ogg", GAMES / "singularity/music/Aberrations.ogg"]
+    if not all(song.exists() for song in songs):
         pytest.skip("needs Debian's wesnoth-1.16-music and singularity-music")
-    (described,) = tagger.tag(write(tmp_path / "start.wav", read_waveform(GAMES / song, 90)))
-    assert "Pop" not in described["labels"]["genre"]
-    assert "Male" not in described["labels"]["vocal"]
+    orchestral, electronic = (song["labels"] for song in tagger.tag([read_waveform(song, 60) for song in songs]))
+    assert orchestral["vocal"] == electronic["vocal"] == ["Instrumental"]
+    assert "Pop" not in orchestral["genre"]
+    assert electronic["genre"][0] == "Electronic"
 
 
-def test_pop_rock_says_nothing_of_pop_or_rock_alone():
-    for label in ("genre.Pop", "genre.RockRoll", "genre.HardRock", "genre.Metal"):
-        assert math.isnan(answer(label, "4q", genre="Jazz;Pop/Rock"))
-        assert answer(label, "4q", genre="Jazz") == 0
-    assert answer("genre.Pop", "emotify", genre="pop") == 1
+def test_a_data_set_denies_only_the_labels_that_it_gives():
+    jazz = row_for("music", "4q", "4q.has.genre", "4q.jazz")
+    assert (jazz["genre.Jazz"], jazz["genre.Blues"]) == (1, 0)
+    assert 0 < jazz["genre.Classical"] < 0.5
+    assert math.isnan(row_for("music", "4q", "4q.has.genre", "4q.electronic")["style.House"])
+    assert math.isnan(row_for("speech")["genre.Hip-Hop"])
 
 
-def test_a_data_set_does_not_deny_a_label_that_it_never_gives():
-    assert math.isnan(answer("genre.Classical", "4q", genre="Jazz"))
-    assert math.isnan(answer("genre.Jazz", "4q", genre=""))
-    assert math.isnan(answer("tonality.Major", "gtzan", genre="blues", key="A minor"))
+def test_a_row_keeps_the_vocabularys_rules():
+    row = row_for("music", "4q", "4q.has.genre", "4q.jazz", "4q.happy", "4q.sad", "ishkur.house")
+    assert row["genre.Electronic"] == 1
+    assert row["mood.Happy"] + row["mood.Sad"] <= 1
 
 
-def test_the_regression_learns_neither_a_data_sets_mark_nor_a_codecs():
-    sets, truth = torch.arange(400) % 2, torch.randn(400)
-    music, mark, fragile = truth + 0.3 * torch.randn(400), sets + 0.1 * torch.randn(400), truth
-    songs = torch.stack([music, mark, fragile], 1)
-    shifts = torch.tensor([0, 0, 5.0]) * torch.randn(100, 1)
-    regression = Regression(songs, torch.ones(3), shifts, sets, artists=torch.arange(400))
-    fitted, _ = regression.fit((truth + 3 * sets)[:, None], torch.tensor(1.0))
-    of_music, of_mark, of_fragile = fitted.weight[:, 0].tolist()
-    assert (of_music, of_fragile) == pytest.approx((1 / 1.09, 0), abs=0.1)
-    assert abs(of_mark) < 0.5  # Ordinary least squares would give it nearly 3.
+def test_leaving_out_a_clip_leaves_out_its_artist_and_all_that_was_made_from_either():
+    song, sibling, other = (Clip(path, artist, 0, frozenset()) for path, artist in ("1a", "2a", "3b"))
+    mixture = Clip("4", "b", 0, frozenset(), sources=(other, sibling))
+    assert kept_without([song, sibling, other, mixture], {song}) == [False, False, True, False]
+
+
+def test_the_voice_comes_out_of_a_karaoke_song_without_its_band():
+    times = np.arange(32_000) / 16_000
+    voice, band = np.sin(2 * np.pi * 440 * times), np.random.default_rng(0).normal(size=len(times))
+    alone = sounds.voice_alone(voice + 0.7 * band, band)[: len(times)]
+    assert np.std(alone - voice) < 0.05 * np.std(voice)
+
+
+def test_the_calibration_error_is_the_mean_gap_between_probability_and_frequency():
+    sure, unsure = (np.full(10, 0.95), np.arange(10) < 5), (np.full(30, 0.25), np.arange(30) < 9)
+    assert calibration_error([sure, unsure]) == pytest.approx((10 * 0.45 + 30 * 0.05) / 40)

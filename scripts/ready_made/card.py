@@ -1,125 +1,158 @@
-"""The measured parts of the model card."""
+"""Measure a model on artists that it has not heard, and write the figures into the model card."""
 
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
+from itertools import compress
 from pathlib import Path
 
-import torch
-from torch import Tensor
+import numpy as np
+from sklearn.metrics import roc_auc_score
 
-from .evidence import GENRES, QUESTIONS, VOCABULARY, Question
-from .measurement import HeldOut, auc, gain, log_loss
-from .songs import Songs
+from .clips import FOLDS, Clip, as_word
+from .models import Material
+from .tables import RULES, VOCABULARY
 
-_TEACHERS = {"msd": "MSD", "mtt": "MTT", "tracker": "beat tracker", "key": "key finder"}
+LABELS = {
+    category.name: VOCABULARY.names[span]
+    for category, span in zip(VOCABULARY.categories, VOCABULARY.spans, strict=True)
+}
+GENRES = "Blues Classical Country Electronic Folk Hip-Hop Jazz Latin Pop R&B Reggae Rock"
+GENRE_SETS, MOOD_SETS = ("4q", "emotify", "gtzan"), ("4q", "emotify", "soundtracks")
+RATED = {"mood.Happy": "happy", "mood.Sad": "sad", "mood.Tender": "tender", "mood.Aggressive": "anger"}
+FELT = 4
+"""A soundtrack has a mood from this mean rating, which is the middle of the listeners' scale."""
+
+TAGGED = {
+    "instrument.Acoustic Guitar": "acoustic_guitar acoustic classical_guitar",
+    "instrument.Electric Guitar": "electric_guitar",
+    "instrument.Piano": "piano",
+    "instrument.Strings": "strings violin violins cello orchestra",
+    "instrument.Synthesizer": "synth synthesizer",
+    "instrument.Drums": "drums drum beat beats",
+    "texture.Acoustic": "acoustic acoustic_guitar classical folk",
+    "texture.Electric": "electric_guitar rock",
+    "texture.Synthetic": "electronic electro electronica synth synthesizer techno",
+    "genre.Funk": "funk funky",
+}
+"""The nearest of the tags that TagATune's players gave to other excerpts of Emotify's songs."""
+
+BINS = 10
 
 
-@dataclass(frozen=True)
-class Result:
-    """One model's measurements."""
+class HeldOut:
+    """What a model says of each clip when it is built without the clip's fold."""
 
-    plain: HeldOut
-    with_cal500: HeldOut
-    auc_by_set_alone: float
+    def __init__(self, clips: list[Clip], scores: dict[str, np.ndarray], chosen: dict[str, np.ndarray]) -> None:
+        self.clips, self.scores, self.chosen = clips, scores, chosen
+
+    def having(self, *words: str) -> np.ndarray:
+        return np.array([not clip.words.isdisjoint(words) for clip in self.clips])
+
+    def answers(self, label: str, data_set: str) -> tuple[np.ndarray, np.ndarray]:
+        """The probabilities for a data set's clips, and what people said. Both are empty if the set lacks the label."""
+        said, asked = self.having(*_words_for(label)), self.having(data_set)
+        if label.startswith(("genre", "style")):
+            asked &= self.having(f"{data_set}.has.genre")
+        if label == "genre.Electronic":  # Beside these, 4Q's Electronic is mostly metal, pop or new age.
+            asked &= ~(said & self.having("4q.pop/rock", "4q.new_age"))
+        if data_set == "soundtracks" and label in RATED:
+            said = self.ratings(RATED[label]) >= FELT
+        asked &= said[asked].any() and not said[asked].all()
+        return self.scores[label][asked], said[asked]
+
+    def ratings(self, name: str) -> np.ndarray:
+        return np.array([dict(clip.ratings).get(f"rating.{name}", np.nan) for clip in self.clips])
+
+    def auc(self, label: str, *data_sets: str) -> float:
+        """Only pairs of clips from one data set count, so that telling the sets apart earns nothing."""
+        parts = [part for data_set in data_sets if len((part := self.answers(label, data_set))[0])]
+        pairs = [said.sum() * (~said).sum() for _, said in parts]
+        return 100 * np.average([roc_auc_score(said, scores) for scores, said in parts], weights=pairs)
+
+    def auc_by_tags(self, label: str) -> float:
+        said, asked = (
+            self.having(*(f"emotify.tags.{tag}" for tag in TAGGED[label].split())),
+            self.having("emotify.has.tags"),
+        )
+        return 100 * roc_auc_score(said[asked], self.scores[label][asked])
+
+    def share(self, label: str, *words: str) -> float:
+        """The percentage of the clips with one of these words that get the label."""
+        return 100 * self.chosen[label][self.having(*words)].mean()
 
 
-def write_sections(card: Path, sections: dict[str, str]) -> None:
-    """Each section replaces what lies between the comments `<!-- name -->` and `<!-- end -->`."""
+def cross_validate(material: Material, name: str) -> HeldOut:
+    folds, songs = np.array([clip.fold for clip in material.clips]), material.corpus(name)
+    scores = np.zeros((len(folds), len(VOCABULARY) + len(VOCABULARY.values)))
+    chosen = np.zeros((len(folds), len(VOCABULARY)), bool)
+    for fold in range(FOLDS):
+        tagger = material.train(name, without=compress(material.clips, folds == fold))
+        said = tagger.predict(songs.subset(folds == fold).songs)
+        scores[folds == fold], chosen[folds == fold] = np.hstack([said.scores, said.values]), said.chosen
+    columns = dict(zip([*VOCABULARY.names, *VOCABULARY.value_names], scores.T, strict=True))
+    return HeldOut(material.clips, columns, dict(zip(VOCABULARY.names, chosen.T, strict=True)))
+
+
+def calibration_error(parts: Iterable[tuple[np.ndarray, np.ndarray]]) -> float:
+    """The mean gap between probability and frequency, over `BINS` equal ranges of probability."""
+    scores, said = map(np.concatenate, zip(*parts, strict=True))
+    return np.abs(np.bincount((BINS * scores).astype(int).clip(max=BINS - 1), scores - said)).sum() / len(said)
+
+
+def aucs(held: HeldOut) -> dict[str, str]:
+    dance = [name for name in LABELS["genre"] + LABELS["style"] if f"ishkur.{_word(name)}" in _words_for(name)]
+    by_tags = {name: held.auc_by_tags(name) for name in TAGGED}
+    rows = {name: held.auc(f"genre.{name}", *GENRE_SETS) for name in GENRES.split()}
+    rows["Metal, on nine clips"] = held.auc("style.Metal", "gtzan")
+    rows[f"Ishkur's {len(dance)} genres and styles, mean"] = np.mean([held.auc(name, "ishkur") for name in dance])
+    rows |= {name.removeprefix("mood."): held.auc(name, *MOOD_SETS) for name in LABELS["mood"]}
+    rows["Funk, against TagATune"] = by_tags.pop("genre.Funk")
+    rows["Instruments and textures, mean against TagATune"] = np.mean(list(by_tags.values()))
+    return {name: f"{value:.1f}" for name, value in rows.items()}
+
+
+def right_answers(held: HeldOut) -> dict[str, str]:
+    nobody = "vocal.Instrumental"
+    right = [(held.chosen[name] & held.having(f"mir1k.{_word(name)}")).sum() for name in LABELS["vocal"]]
+    rows = {
+        "Speech is Speech, of 30 clips": held.share("kind.Speech", "speech"),
+        "Music is Music": held.share("kind.Music", "music"),
+        "A karaoke backing track is Instrumental": held.share(nobody, "mir1k.instrumental"),
+        "A sung karaoke song has a singer": 100 - held.share(nobody, "mir1k.male", "mir1k.female"),
+        "The same, sung for only 30 to 70% of its length": 100 - held.share(nobody, "made.in_part.mir1k"),
+        "Either kind of karaoke gets its Male, Female or Instrumental": 100 * sum(right) / held.having("mir1k").sum(),
+    }
+    return {name: f"{value:.1f}" for name, value in rows.items()}
+
+
+def calibration(held: HeldOut) -> dict[str, str]:
+    recorded, rated = held.having("music", "speech"), held.having("soundtracks")
+    sets = {"genre": (*GENRE_SETS, "ishkur"), "style": ("gtzan", "ishkur"), "mood": MOOD_SETS}
+    parts = {"kind": [(held.scores[name][recorded], held.having(_word(name))[recorded]) for name in LABELS["kind"][:2]]}
+    parts |= {of: [held.answers(name, one) for name in LABELS[of] for one in own] for of, own in sets.items()}
+    karaoke = held.having("mir1k")
+    parts["Instrumental"] = [(held.scores["vocal.Instrumental"][karaoke], held.having("mir1k.instrumental")[karaoke])]
+    rows = {f"Calibration error of {name}": f"{calibration_error(own):.3f}" for name, own in parts.items()}
+    for name in VOCABULARY.value_names:
+        correlation = np.corrcoef(held.scores[name][rated], held.ratings(name)[rated])[0, 1]
+        rows[f"Correlation of `{name}` with the soundtracks' ratings"] = f"{correlation:.2f}"
+    return rows
+
+
+def write_card(card: Path, results: list[HeldOut]) -> None:
+    """Replace the rows of the table below each comment, such as `<!-- aucs -->`, that names one of the functions."""
     text = card.read_text(encoding="utf-8")
-    for name, content in sections.items():
-        before, _, after = re.split(f"(?s)(<!-- {name} -->.*?<!-- end -->)", text)
-        text = f"{before}<!-- {name} -->\n{content}\n<!-- end -->{after}"
+    for measure in (aucs, right_answers, calibration):
+        columns = list(map(measure, results))
+        rows = "".join(f"| {name} | {' | '.join(column[name] for column in columns)} |\n" for name in columns[0])
+        text = re.sub(rf"(<!-- {measure.__name__} -->\n.*\n.*\n)(\|.*\n)*", rf"\1{rows}", text)
     card.write_text(text, encoding="utf-8")
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> str:
-    rule = ["---"] * text_columns + ["--:"] * (len(header) - text_columns)
-    return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
+def _word(label: str) -> str:
+    return as_word(label.partition(".")[2])
 
 
-def people_table(songs: Songs, results: dict[str, Result]) -> str:
-    """The labels that people gave."""
-    answers = songs.people
-    columns = [auc(songs.teacher, answers, songs.sets)]
-    for result in results.values():
-        said = result.plain.said
-        hits = (said * answers).nansum(0)
-        columns += [auc(result.plain.probabilities, answers, songs.sets), 200 * hits / (said + answers).nansum(0)]
-    names = [f"`{name}` {measure}" for name in results for measure in ("AUC", "F")]
-    measures = torch.stack(columns, 1)
-    rows = [
-        [_name(question), _people(question), _teacher(question), _count(own), *_cells(values)]
-        for question, own, values in zip(QUESTIONS, answers.T, measures, strict=True)
-        if question.has
-    ]
-    taught = measures[~measures[:, 0].isnan()].mean(0)
-    rows.append(["Mean where there is a teacher", "", "", "", *_cells(taught)])
-    return table(["Label", "People", "Teacher", "Songs", "Teacher AUC", *names], rows, 3)
-
-
-def teacher_table(songs: Songs, results: dict[str, Result]) -> str:
-    """The labels that rest on a teacher alone."""
-    taught = (songs.teacher > 0).float()
-    scores = [result.plain.probabilities for result in results.values()]
-    columns = [auc(score, taught, songs.sets) for score in scores]
-    columns += [auc(score, songs.tags, songs.sets) for score in (songs.teacher, *scores)]
-    places = [place for place, question in enumerate(QUESTIONS) if not question.has]
-    measures = torch.stack(columns, 1)[places]
-    rows = [
-        [_name(QUESTIONS[place]), _teacher(QUESTIONS[place]), _count(songs.tags[:, place]), *_cells(values)]
-        for place, values in zip(places, measures, strict=True)
-    ]
-    rows.append(["Mean", "", "", *_cells(measures.nanmean(0))])
-    agreements, against_tags = ([f"`{name}` {what}" for name in results] for what in ("agreement", "AUC"))
-    return table(["Label", "Teacher", "Tagged songs", *agreements, "Teacher AUC", *against_tags], rows, 2)
-
-
-def design_table(songs: Songs, results: dict[str, Result]) -> str:
-    """What the couplings earn, and what a song's data set does."""
-    everything = torch.where(songs.people.isnan(), songs.tags, songs.people)
-    beyond_genre = everything.clone()
-    beyond_genre[:, GENRES] = torch.nan
-
-    def fall(before: Tensor, after: Tensor, answers: Tensor) -> str:
-        return "{:+.1f} ± {:.1f}".format(*gain(log_loss(before, answers), log_loss(after, answers), songs.artists))
-
-    columns = [
-        [
-            fall(result.plain.probabilities, result.plain.given_genre, beyond_genre),
-            fall(result.plain.probabilities, result.with_cal500.probabilities, everything),
-            fall(result.plain.given_genre, result.with_cal500.given_genre, beyond_genre),
-            f"{result.auc_by_set_alone:.1f}",
-        ]
-        for result in results.values()
-    ]
-    names = [
-        "Gain in the other categories from giving the genre, %",
-        "Gain from CAL500's couplings, %",
-        "Gain from CAL500's couplings with the genre given, %",
-        "AUC on labels shuffled within each data set",
-    ]
-    return table(["", *(f"`{name}`" for name in results)], zip(names, *columns, strict=True))
-
-
-def _name(question: Question) -> str:
-    category, label = VOCABULARY.labels[question.label]
-    return (
-        f"{category} {label} or {VOCABULARY.labels[question.label + 2][1]}" if question.scale else f"{category} {label}"
-    )
-
-
-def _people(question: Question) -> str:
-    return ", ".join(dict.fromkeys(word.split(".")[0] for word in question.has))
-
-
-def _teacher(question: Question) -> str:
-    return ", ".join(dict.fromkeys(_TEACHERS[name.split(".")[0]] for name in question.teacher)) or "–"
-
-
-def _count(answers: Tensor) -> str:
-    return f"{int(answers.nansum())} of {known}" if (known := int((~answers.isnan()).sum())) else "–"
-
-
-def _cells(values: Tensor) -> list[str]:
-    return ["–" if value.isnan() else f"{value:.1f}" for value in values]
+def _words_for(label: str) -> set[str]:
+    """The words by which people said that a clip has the label."""
+    return {word for words, target in RULES[label] if target == 1 for word in words}
