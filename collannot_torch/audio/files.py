@@ -4,7 +4,7 @@ import math
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from io import BufferedReader
 from pathlib import Path
@@ -71,9 +71,12 @@ class Stamp(NamedTuple):
     """Tag editors can put the modification time back. They cannot put this one back."""
 
     @classmethod
-    def of(cls, path: str | Path) -> "Stamp":
-        resolved = os.path.realpath(path)
-        status = os.stat(resolved)  # noqa: PTH116
+    def of(cls, path: str | Path, resolve_folder: Callable[[str], str] = os.path.realpath) -> "Stamp":
+        """A scan passes a `resolve_folder` that remembers its answers, since resolving takes longer than the rest."""
+        folder, name = os.path.split(path)
+        status = os.lstat(resolved := os.path.join(resolve_folder(folder), name))  # noqa: PTH118
+        if os.name == "nt" or not stat.S_ISREG(status.st_mode):  # On Windows, resolving also settles the letter case.
+            status = os.stat(resolved := os.path.realpath(path))  # noqa: PTH116
         # SQLite's 64 bits reach from 1678 to 2262, and Windows dates a file without a time to 1601.
         return cls(Path(resolved), status.st_size, status.st_mtime_ns % 2**63, status.st_ctime_ns % 2**63)
 
@@ -81,10 +84,10 @@ class Stamp(NamedTuple):
         return self == stamp_of(self.path)
 
 
-def stamp_of(path: str | Path) -> Stamp | None:
+def stamp_of(path: str | Path, resolve_folder: Callable[[str], str] = os.path.realpath) -> Stamp | None:
     """None if the file cannot be looked at. Opening it will say why."""
     try:
-        return Stamp.of(path)
+        return Stamp.of(path, resolve_folder)
     except (OSError, ValueError):
         return None
 

@@ -99,7 +99,7 @@ def tag(
             check_fields(names, vocabulary)
         writer = library.writer(overwrite=overwrite, dry_run=dry_run, fields=names, inputs=inputs) if writes else None
         songs = _with_errors_told(_annotate(library, inputs, given, beats=beats, bpm_range=tempi, cluster=cluster))
-        columns = _columns(inputs, format == Format.csv and library.streams_tracks(), beats)
+        columns = _columns(library, inputs, beats) if format == Format.csv else []
         songs = chain(
             list(islice(songs, 1)), songs
         )  # A wrong call fails by the first song, before a header is printed.
@@ -123,9 +123,11 @@ def _tempo_range(text: str) -> tuple[float, float]:
     return float(bounds[1]), float(bounds[2])
 
 
-def _columns(inputs: list[str], tracks: bool, beats: bool) -> list[str]:
+def _columns(library: "Library", inputs: list[str], beats: bool) -> list[str]:
+    """Tracks and corrections get columns only where there are any."""
     has_features, has_audio = any(map(is_features, inputs)), not (inputs and all(map(is_features, inputs)))
-    of_audio = ["path", *["track", "start", "end"] * tracks, "duration", "bpm", "key"]
+    of_audio = ["path", *["track", "start", "end"] * library.streams_tracks(), "duration", "bpm", "key"]
+    of_audio += ["own"] * bool(inputs and has_audio and library.path.exists() and library.corrections())
     return ["id"] * has_features + of_audio * has_audio + ["beats"] * beats
 
 

@@ -79,8 +79,10 @@ class Database:
             yield from self._start(statement, values)
 
     def execute(self, statement: str, *values: object) -> list[Any]:
-        with self._explained():
+        try:  # As `_explained` does, which would take as long as a small query.
             return self._start(statement, values).fetchall()
+        except sqlite3.Error as error:
+            raise self._unusable(error) from error
 
     def executemany(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
         with self.transaction():
@@ -190,7 +192,10 @@ class Database:
         try:
             yield
         except sqlite3.Error as error:
-            raise CollannotError(f"cannot use the index {self.path}: {error}") from error
+            raise self._unusable(error) from error
+
+    def _unusable(self, error: sqlite3.Error) -> CollannotError:
+        return CollannotError(f"cannot use the index {self.path}: {error}")
 
 
 def _connect(address: str) -> sqlite3.Connection:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress
+from itertools import chain, compress, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,6 +25,8 @@ TAGS = ("title", "artist", "album", "album_artist", "year", "genre", "mood", "bp
 """The columns of `files` that hold a file's own tags."""
 
 FLOAT = np.dtype("<f4")
+
+SONGS_PER_QUERY = 256
 
 
 class Entry(NamedTuple):
@@ -75,6 +77,7 @@ class Model:
 class Index:
     def __init__(self, database: Database) -> None:
         self.database, self.path = database, database.path
+        self._recipes: dict[str, int] = {}
 
     @cached_property
     def journal(self) -> Journal:
@@ -153,26 +156,35 @@ class Index:
                     )
 
     def has_summary(self, settings: FeatureSettings, song: int) -> bool:
-        return bool(self._stored(settings, song, "1"))
+        recipe_ids = self._recipe_ids(settings)
+        statement = f"SELECT count(*) FROM summaries WHERE song = ? AND {_usable(recipe_ids)}"
+        return self.database.value(statement, int(song), settings.listen_seconds) == len(recipe_ids)
 
     def summaries(self, settings: FeatureSettings, songs: Iterable[int]) -> Iterator[Arrays | None]:
         """Each song's streams of all the settings' sets, or None if it lacks a set.
 
         A summary of the whole song also serves settings that would hear only a part.
         """
-        for song in songs:
-            sets = self._stored(settings, song, "streams")
-            yield {name: values for (streams,) in sets for name, values in unpack(streams).items()} or None
+        recipe_ids, songs = self._recipe_ids(settings), map(int, songs)
+        statement = f"""SELECT song, recipe, streams FROM summaries
+            WHERE song IN (SELECT value FROM json_each(?)) AND {_usable(recipe_ids)}"""
+        while batch := list(islice(songs, SONGS_PER_QUERY)):
+            rows = self.database.execute(statement, json.dumps(batch), settings.listen_seconds)
+            stored = {(song, recipe): streams for song, recipe, streams in rows}
+            for song in batch:
+                sets = [stored[song, recipe] for recipe in recipe_ids if (song, recipe) in stored]
+                complete = len(sets) == len(recipe_ids)
+                yield dict(chain.from_iterable(unpack(streams).items() for streams in sets)) if complete else None
 
     def duration(self, song: int) -> float:
         return self.database.value("SELECT duration FROM songs WHERE id = ?", song)
 
-    def _stored(self, settings: FeatureSettings, song: int, column: str) -> list[Any]:
-        names = recipes(settings).values()
-        statement = f"""SELECT {column} FROM summaries JOIN recipes ON id = recipe
-            WHERE song = ? AND (heard IS NULL OR heard = ?) AND name IN ({", ".join("?" * len(names))}) ORDER BY name"""
-        rows = self.database.execute(statement, int(song), settings.listen_seconds, *names)
-        return rows if len(rows) == len(names) else []
+    def _recipe_ids(self, settings: FeatureSettings) -> list[int]:
+        """It has 0 for a set that was never stored."""
+        names = sorted(recipes(settings).values())
+        if not all(map(self._recipes.__contains__, names)):
+            self._recipes = dict(self.database.execute("SELECT name, id FROM recipes"))
+        return [self._recipes.get(name, 0) for name in names]
 
     # Models and their results
 
@@ -201,8 +213,13 @@ class Index:
 
     def annotation(self, model: Model, song: int) -> Annotation:
         """It has no `path`, since any number of files may hold the song."""
-        [row] = self.database.execute("SELECT * FROM results WHERE model = ? AND song = ?", model.id, song)
-        return model.from_row(row[2:])
+        return self.annotations(model, [song])[song]
+
+    def annotations(self, model: Model, songs: Sequence[int]) -> dict[int, Annotation]:
+        """Of those songs that the model has tagged."""
+        statement = "SELECT * FROM results WHERE model = ? AND song IN (SELECT value FROM json_each(?))"
+        rows = self.database.execute(statement, model.id, json.dumps(list(map(int, songs))))
+        return {song: model.from_row(row) for _, song, *row in rows}
 
     def _models(self, condition: str, *values: object) -> list[Model]:
         rows = self.database.execute(f"SELECT * FROM models WHERE {condition} ORDER BY used", *values)
@@ -210,3 +227,8 @@ class Index:
             Model(id, identity, as_path(path), Vocabulary.from_dict(json.loads(vocabulary)), modified_ns)
             for id, identity, path, vocabulary, modified_ns, _ in rows
         ]
+
+
+def _usable(recipe_ids: Sequence[int]) -> str:
+    """The condition on summaries of these recipes that cover the whole song, or as many seconds as its parameter."""
+    return f"recipe IN ({', '.join(map(str, recipe_ids))}) AND (heard IS NULL OR heard = ?)"

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Generator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from collannot_torch.audio.decoders import Decoders, allowed_cores, in_order
@@ -47,7 +48,7 @@ class Scan:
 
     def __init__(self, index: Index, inputs: Sequence[str]) -> None:
         self._index, self._database, self._inputs = index, index.database, inputs
-        self._sheets = CueSheets()
+        self._sheets, self._resolve_folder = CueSheets(), cache(os.path.realpath)
         self._vacated: dict[int, list[Path]] = {}
         self.files = [self._look_at(path) for path in track(list(find_audio(inputs)), "Scanning")]
         self.gone = 0
@@ -91,7 +92,7 @@ class Scan:
         )
 
     def _look_at(self, path: str) -> Found:
-        found = Found(path, stamp_of(path))
+        found = Found(path, stamp_of(path, self._resolve_folder))
         if found.stamp:
             beside = self._sheets.beside(found.stamp.path)
             found.sheet = zlib.crc32(ascii(beside).encode()) if beside else 0

@@ -44,6 +44,10 @@ class _Song:
     is_new: bool = False
     """The model has not tagged it, or the run does not use stored results."""
     heard: "Extracted | None" = None
+    features: dict[str, Any] | None = None
+    """What the model reads: its summary, or else all of its streams."""
+    unstored: Annotation | None = None
+    """The result of a run that stores none."""
     error: str | None = None
 
 
@@ -127,58 +131,59 @@ class IndexedRun:
         yield batch
 
     def _finish(self, batch: list[_Song]) -> Iterator[Annotation]:
-        features = {}
-        for row, song in enumerate(batch):
-            if streams := self._features(song, beside=(batch[other].entry.song for other in features)):
-                features[row] = streams
-        rows = [row for row in features if batch[row].is_new]
-        given = [self._given.get(os.path.realpath(batch[row].found.path), {}) for row in rows] if self._given else None
-        fresh = self._model_file.annotate([features[row] for row in rows], given) if rows else []
-        for row, annotation in zip(rows, fresh, strict=True):
-            song = batch[row]
-            annotation["duration"] = song.heard.duration if song.heard else self._index.duration(song.entry.song)
-            if self._beats and song.heard:
-                annotation["beats"] = song_beats(song.heard.song, annotation.get("bpm", 0))
-        said = dict(zip(rows, fresh, strict=True))
-        if self._stores and said:
-            self._index.add_results(self._model, {batch[row].entry.song: said[row] for row in said})
+        self._gather_features(batch)
+        self._annotate([song for song in batch if song.is_new and song.features])
+        ids = [song.entry.song for song in batch]
         if self._stores and self._evidence:
-            self._evidence.apply(self._model, self._model_file, [song.entry.song for song in batch])
-        for row, song in enumerate(batch):
-            song.heard = None
+            self._evidence.apply(self._model, self._model_file, ids)
+        stored = self._index.annotations(self._model, ids) if self._stores else {}
+        for song, number in zip(batch, ids, strict=True):
             if song.error:
                 self._tally["failed"] += 1
-                yield placed(Annotation(error=song.error), song.found.path, song.entry)
+                annotation = Annotation(error=song.error)
             else:
                 self._tally["tagged" if song.is_new else "moved" if song.found.moved else "unchanged"] += 1
-                annotation = self._index.annotation(self._model, song.entry.song) if self._stores else said[row]
+                annotation = song.unstored or stored.pop(number, None) or self._index.annotation(self._model, number)
                 if self._evidence:
-                    annotation = answered(
-                        annotation, self._evidence.corrections(song.entry.song), self._model.vocabulary
-                    )
-                yield placed(annotation, song.found.path, song.entry)
+                    annotation = answered(annotation, self._evidence.corrections(number), self._model.vocabulary)
+            song.heard = song.features = song.unstored = None
+            yield placed(annotation, song.found.path, song.entry)
 
-    def _features(self, song: _Song, beside: Iterable[int]) -> dict[str, Any] | None:
-        """What the model reads of a song, if that is needed and can be had. A new summary is stored."""
-        if not song.heard:
-            if not song.is_new or self._has_result(song.entry.song):
-                return None
-            if self._model_file.summaries_suffice:
-                [summary] = self._index.summaries(self._model_file.settings, [song.entry.song])
-                if summary:
-                    return summary
-            elif song.entry.song in beside:
-                return None
-            [song.heard] = self._listen([song.found.stretch(song.entry)])  # The copy that it waited for has failed.
-        heard = song.heard
+    def _gather_features(self, batch: list[_Song]) -> None:
+        for song in batch:
+            if song.heard:
+                self._keep(song, song.heard)
+        waiting = [song for song in batch if song.is_new and not song.heard]
+        if waiting and self._model_file.summaries_suffice:
+            summaries = self._index.summaries(self._model_file.settings, [song.entry.song for song in waiting])
+            for song, summary in zip(waiting, summaries, strict=True):
+                song.features = summary
+        covered = {song.entry.song for song in batch if song.features}
+        for song in waiting:
+            if song.entry.song not in covered and not self._has_result(song.entry.song):
+                [heard] = self._listen([song.found.stretch(song.entry)])  # The copy that it waited for has failed.
+                self._keep(song, heard)
+
+    def _keep(self, song: _Song, heard: "Extracted") -> None:
+        """Store the summary of what was heard, unless it failed or the file now holds other audio."""
         song.error = heard.error or (None if self.scan.still_holds(song.found, song.entry) else CHANGED)
-        if song.error:
-            return None
-        summary = summarise(heard.song)
-        self._index.add_summary(
-            song.entry.song, self._model_file.with_fingerprint(), summary, heard.duration, heard.partial
-        )
-        return summary if self._model_file.summaries_suffice else heard.song
+        if not song.error:
+            summary, settings = summarise(heard.song), self._model_file.with_fingerprint()
+            self._index.add_summary(song.entry.song, settings, summary, heard.duration, heard.partial)
+            song.heard, song.features = heard, summary if self._model_file.summaries_suffice else heard.song
+
+    def _annotate(self, songs: list[_Song]) -> None:
+        if not songs:
+            return
+        given = [self._given.get(os.path.realpath(song.found.path), {}) for song in songs] if self._given else None
+        annotations = self._model_file.annotate([song.features or {} for song in songs], given)
+        for song, annotation in zip(songs, annotations, strict=True):
+            annotation["duration"] = song.heard.duration if song.heard else self._index.duration(song.entry.song)
+            if self._beats and song.heard:
+                annotation["beats"] = song_beats(song.heard.song, annotation["bpm"]) if "bpm" in annotation else []
+            song.unstored = None if self._stores else annotation
+        if self._stores:
+            self._index.add_results(self._model, dict(zip((song.entry.song for song in songs), annotations, strict=True)))
 
 
 def placed(annotation: Annotation, path: str, entry: Entry) -> Annotation:
