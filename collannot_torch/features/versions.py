@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping
 from dataclasses import asdict
-from functools import lru_cache
 
 from collannot_torch.errors import CollannotError
 from collannot_torch.features.settings import FeatureSettings
@@ -62,7 +61,6 @@ def check_versions(stated: Mapping[str, int], settings: FeatureSettings, subject
             )
 
 
-@lru_cache(maxsize=16)
 def recipes(settings: FeatureSettings) -> dict[str, str]:
     """For each set, a text that names all on which its values for a section depend."""
     common = f"{settings.section_seconds:g} s, {settings.sample_rate} Hz"

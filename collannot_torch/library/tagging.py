@@ -183,7 +183,9 @@ class IndexedRun:
                 annotation["beats"] = song_beats(song.heard.song, annotation["bpm"]) if "bpm" in annotation else []
             song.unstored = None if self._stores else annotation
         if self._stores:
-            self._index.add_results(self._model, dict(zip((song.entry.song for song in songs), annotations, strict=True)))
+            self._index.add_results(
+                self._model, dict(zip((song.entry.song for song in songs), annotations, strict=True))
+            )
 
 
 def placed(annotation: Annotation, path: str, entry: Entry) -> Annotation:
