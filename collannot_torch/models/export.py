@@ -77,7 +77,8 @@ class _Traceable(TorchFunctionMode):
 
 def _split(tensor: Tensor, split_size: Any, dim: int = 0) -> tuple[Tensor, ...]:
     """Models split long inputs to bound their memory. A trace would fix the number of pieces, and so the length."""
-    return (tensor,) if isinstance(tensor.shape[dim], torch.SymInt) else tensor.split(split_size, dim)
+    dynamic = isinstance(tensor.shape[dim], torch.SymInt) or isinstance(split_size, torch.SymInt)
+    return (tensor,) if dynamic else tensor.split(split_size, dim)
 
 
 def _invert(matrices: Tensor) -> tuple[Tensor, None]:
