@@ -36,7 +36,7 @@ def rhythm(pulse: Pulse) -> Tensor:
     onset_frequency, strength = events(curve, curve, ONSET_RISE, pulse)
     by_second = torch.stack([onset_frequency, *periodicity(curve), strength, *drums(pulse)], dim=2)
     nearest = pulse.times.values.round().long().clamp(0, by_second.shape[1] - 1)
-    return torch.cat([local_tempo(pulse), by_second.take_along_dim(nearest, dim=1)], dim=2)
+    return torch.cat([local_tempo(pulse), by_second.gather(1, nearest.expand(-1, -1, by_second.shape[2]))], dim=2)
 
 
 def local_tempo(pulse: Pulse) -> Tensor:

@@ -18,8 +18,8 @@ except (OSError, RuntimeError) as error:
 
 __all__ = ["PowerSpectrum", "autocorrelation", "functional", "mel_scale", "squared_modulus", "transforms"]
 
-BLOCK_SAMPLES = 2**21
-"""Frames are transformed in blocks, as getting fresh memory for a whole song costs more than its FFTs."""
+BLOCK_SAMPLES = 2**18
+"""On a CPU, frames are transformed in blocks, as getting fresh memory for all of them costs more than their FFTs."""
 
 
 class PowerSpectrum(nn.Module):
@@ -41,7 +41,8 @@ class PowerSpectrum(nn.Module):
     def forward(self, waveforms: Tensor, lengths: Tensor) -> Steps:
         """`(batch, samples)`, zero past `lengths`, to `(batch, samples // hop + 1, size // 2 + 1)`."""
         padded = nn.functional.pad(waveforms, (self.size // 2, self.size // 2))
-        stride = BLOCK_SAMPLES // self.size * self.hop
+        in_blocks = waveforms.is_cpu and not torch.compiler.is_exporting()
+        stride = BLOCK_SAMPLES // self.size * self.hop if in_blocks else padded.shape[1]
         starts = range(0, waveforms.shape[1] + 1, stride)
         blocks = [self.power(padded[:, start : start + stride - self.hop + self.size]) for start in starts]
         return Steps(torch.cat(blocks, 1) if len(blocks) > 1 else blocks[0], lengths // self.hop + 1)
