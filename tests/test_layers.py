@@ -26,11 +26,9 @@ LAYERS = [
 HEIGHTS = {part: height for height, layer in enumerate(LAYERS) for part in layer.split()}
 ONLY_IN = {
     "pytorch_lightning": {"training"},
-    "torchmetrics": {"labels", "evaluation", "training"},
     "matplotlib": {"training"},
     "torchaudio": {"features", "models", "training"},
     "av": {"audio", "library"},
-    "mutagen": {"library"},
     "sqlite3": {"library"},
     "ray": {"extraction"},
     "typer": {"cli"},
