@@ -125,9 +125,11 @@ def _tempo_range(text: str) -> tuple[float, float]:
 
 def _columns(library: "Library", inputs: list[str], beats: bool) -> list[str]:
     """Tracks and corrections get columns only where there are any."""
+    from collannot_torch.library.teaching.corrections import Corrections
+
     has_features, has_audio = any(map(is_features, inputs)), not (inputs and all(map(is_features, inputs)))
     of_audio = ["path", *["track", "start", "end"] * library.streams_tracks(), "duration", "bpm", "key"]
-    of_audio += ["own"] * bool(inputs and has_audio and library.path.exists() and library.corrections())
+    of_audio += ["own"] * bool(Corrections(library.path).by_field())
     return ["id"] * has_features + of_audio * has_audio + ["beats"] * beats
 
 

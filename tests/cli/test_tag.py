@@ -115,7 +115,9 @@ def test_writing_goes_on_when_the_reader_of_the_pipe_has_left(run, monkeypatch):
 
 
 def test_csv_has_columns_for_tracks_only_if_there_are_any(run):
-    assert run("tag", "music", "--format", "csv")[1].startswith("path,duration,")
+    _, output, messages = run("tag", "music", "--format", "csv")
+    assert output.startswith("path,duration,bpm,key,genre,")
+    assert messages == "2 tagged, 0 unchanged, 0 failed.\n"
     tracks = "TRACK 01 AUDIO\nINDEX 01 00:00:00\nTRACK 02 AUDIO\nINDEX 01 00:00:30\n"
     Path("music/b.cue").write_text(f'FILE "b.flac" WAVE\n{tracks}')
     rows = csv.DictReader(io.StringIO(run("tag", "music", "--format", "csv")[1]))
