@@ -134,9 +134,8 @@ def trace(history: History, sightings: Sequence[Sighting]) -> list[Claim]:
     claims: list[Claim] = []
     for rivals in sorted((_likeliest(history, seen) for seen in sightings if history.records), key=len):
         taken = {claim.record.id for claim in claims}
-        claim = max(
-            rivals, key=lambda claim: (claim.has_inode, claim.has_path, claim.record.id not in taken, claim.run)
-        )
+        nearest = _best(rivals, lambda claim: (claim.certain, -claim.distance, claim.has_inode, claim.has_path))
+        claim = max(nearest, key=lambda claim: (claim.record.id not in taken, claim.run))
         if len({history.owners_values(rival.top) for rival in rivals}) > 1:
             claim = replace(max(rivals, key=lambda claim: claim.run), rivals=tuple(rival.record for rival in rivals))
         claims.append(claim)
