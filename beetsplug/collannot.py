@@ -32,8 +32,8 @@ class CollannotPlugin(BeetsPlugin):
         self.config.add({"auto": True, "overwrite": False, "fields": [], "model": "", "index": ""})
         self.register_listener("write", self._keep_written)
         if self.config["auto"].get(bool):
-            self.register_listener("album_imported", lambda lib, album: self._on_import(list(album.items())))
-            self.register_listener("item_imported", lambda lib, item: self._on_import([item]))
+            self.register_listener("album_imported", lambda **event: self._on_import([*event["album"].items()]))
+            self.register_listener("item_imported", lambda **event: self._on_import([event["item"]]))
 
     def commands(self) -> list[ui.Subcommand]:
         command = ui.Subcommand("collannot", help="fill genre, mood, BPM, key and more from the sound")

@@ -35,7 +35,7 @@ CREATE TABLE IF NOT EXISTS records (
 CREATE INDEX IF NOT EXISTS records_by_song ON records (song, path);
 CREATE TABLE IF NOT EXISTS writes (
     id INTEGER PRIMARY KEY, run INTEGER, record INTEGER, parent INTEGER, time_ns INTEGER, before BLOB, after BLOB,
-    changes TEXT, places TEXT, checksums TEXT, patch BLOB
+    last BLOB, changes TEXT, places TEXT, checksums TEXT, patch BLOB
 );
 CREATE INDEX IF NOT EXISTS writes_by_record ON writes (record);
 CREATE INDEX IF NOT EXISTS writes_by_run ON writes (run);
@@ -143,13 +143,16 @@ class Journal:
         blank = "top = NULL, path = x'', inode = '', modified = '', digest = NULL"
         self.write(f"UPDATE records SET {blank} WHERE id = ?", record)
 
-    def expect(self, record: int | None, restored: Sighting) -> None:
-        self.write("UPDATE records SET digest = ? WHERE id = ?", restored.digest, record)
+    def begin_undo(self, record: int | None, write: Write, bearer: Sighting, restored: Sighting) -> None:
+        """Note a file's bytes before and after an undo, so that it is known whichever a kill leaves it with."""
+        with self.transaction():
+            self.write("UPDATE records SET digest = ? WHERE id = ?", restored.digest, record)
+            self.write("UPDATE writes SET last = ? WHERE id = ?", bearer.digest, write.id)
 
     def add_write(self, write: Write, patch: bytes | None) -> int:
         """Put a write on top of its record. The `id` that it comes with is ignored."""
         values = write.run, write.record, write.parent, write.time_ns, write.before, write.after
-        statement = "INSERT INTO writes VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        statement = "INSERT INTO writes VALUES (NULL, ?, ?, ?, ?, ?, ?, NULL, ?, ?, ?, ?)"
         top = self.write(statement, *values, write.changes, write.places, sorted(write.checksums), patch)
         self.write("UPDATE records SET top = ? WHERE id = ?", top, write.record)
         return top

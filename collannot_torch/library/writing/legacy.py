@@ -29,11 +29,11 @@ def adopt(index_path: Path, index: sqlite3.Connection) -> None:
         }
         for path, of_file in groupby(rows, lambda row: row[0]):
             record = journal.write("INSERT INTO records VALUES (NULL, NULL, NULL, ?, '', '', NULL, '[]')", path)
-            top, fields = None, {}
+            top, fields = None, dict[str, list[str]]()
             for run, group in groupby(of_file, lambda row: row[1]):
                 of_run = list(group)
                 changes = [Change(field, json.loads(old), json.loads(new)) for _, _, field, old, new, _ in of_run]
-                top = journal.add_write(Write(0, runs[run], record, top, 0, None, None, changes, None), None)
+                top = journal.add_write(Write(0, runs[run], record, top, 0, None, None, None, changes, None), None)
                 fields |= {field: new for field, _, new in changes}
                 if of_run[0][-1] and not os.path.lexists(path):
                     journal.skip(Path(os.fsdecode(path)), runs[run])

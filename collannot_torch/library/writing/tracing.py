@@ -24,6 +24,8 @@ class Write(NamedTuple):
     before: bytes | None
     """With `after`, the digest of the whole file. A write from an index of format 1 has neither, nor `places`."""
     after: bytes | None
+    last: bytes | None
+    """The digest of the file when this write was undone, which its copies may still have."""
     changes: list[Change]
     places: list[Place] | None
     checksums: frozenset[int] = frozenset()
@@ -174,7 +176,11 @@ def _exact_claim(history: History, record: Record, seen: Sighting) -> Claim | No
             )
     if seen.digest == record.digest:
         return Claim(seen, record, history.writes.get(record.top or 0), True)
-    undone = [write for write in history.writes.values() if (write.record, write.after) == (record.id, seen.digest)]
+    undone = [
+        write
+        for write in history.writes.values()
+        if write.record == record.id and seen.digest in (write.after, write.last)
+    ]
     return Claim(seen, record, max(undone), True) if undone else None
 
 

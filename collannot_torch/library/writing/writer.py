@@ -156,7 +156,7 @@ class Writer:
         corrected = corrected_fields(annotation)
         changes = [
             change
-            for name, values in ({name: [] for name in corrected} | fields_of(annotation)).items()
+            for name, values in ({name: list[str]() for name in corrected} | fields_of(annotation)).items()
             if self._fields is None or name in self._fields
             if self._overwrite or name not in filled or name in corrected
             if (change := change_to(name, values))
@@ -190,7 +190,7 @@ class Writer:
             claim.top if claim and not claim.rivals else None,
         )
         parent = top.id if top else UNKNOWN if claim and claim.rivals else None
-        write = Write(0, self._run, 0, parent, time.time_ns(), seen.digest, None, changes, places)
+        write = Write(0, self._run, 0, parent, time.time_ns(), seen.digest, None, None, changes, places)
 
         def note_down(after: Sighting) -> None:
             nonlocal record, write
@@ -219,7 +219,7 @@ class Writer:
             if not self._dry_run:
                 record_id = self._journal.place(record_id, record.song, seen, writes[0])
             while writes and writes[0].run == run:
-                seen = self._restore(record.song, seen, writes.pop(0), edit, partial(self._journal.expect, record_id))
+                seen = self._restore(record.song, seen, writes.pop(0), edit, record_id)
                 if not self._dry_run:
                     self._journal.place(record_id, record.song, seen, writes[0] if writes else None)
                     self._index.rewritten(path, record.song)
@@ -227,9 +227,7 @@ class Writer:
                 self._journal.release(record_id)
         return edit
 
-    def _restore(
-        self, song: bytes, seen: Sighting, write: Write, edit: Edit, before_swap: Callable[[Sighting], None]
-    ) -> Sighting:
+    def _restore(self, song: bytes, seen: Sighting, write: Write, edit: Edit, record: int | None) -> Sighting:
         """Give back the original bytes if nothing else has touched the file, and otherwise the fields."""
         with open_tags(seen.path) as tags:
             if tags.content.status.st_ctime_ns != seen.status.st_ctime_ns and digest(tags.content) != seen.digest:
@@ -251,7 +249,8 @@ class Writer:
             if splices:
                 check_writable(seen.path)
             if splices and not self._dry_run:
-                seen = _rewrite(seen.path, song, tags, splices, before_swap, original)
+                note_down = partial(self._journal.begin_undo, record, write, seen)
+                seen = _rewrite(seen.path, song, tags, splices, note_down, original)
         changes = (Change(name, new, old) for name, old, new in undone)
         edit.changes += [change for change in changes if change not in edit.changes]
         if kept:
