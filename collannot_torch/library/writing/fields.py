@@ -15,6 +15,9 @@ Fields = Mapping[str, list[str]]
 SURE = 0.5
 """A label that was chosen only because its category must have one is less likely than this."""
 
+MUSIC = "Music"
+"""The label of the category `kind` without which a song gets no other."""
+
 OWN_PREFIX = "COLLANNOT_"
 STANDARD_NAMES = {"genre": "GENRE", "mood": "MOOD", "bpm": "BPM", "key": "INITIALKEY"}
 """The fields that players show, and their names in Vorbis comments."""
@@ -75,7 +78,8 @@ def fields_of(annotation: Annotation) -> dict[str, list[str]]:
     fields: dict[str, list[str]] = {}
     for category, labels in annotation["labels"].items():
         scores, field = annotation["scores"].get(category, {}), field_of_category(category)
-        if is_written(category) and (sure := [label for label in labels if scores.get(label, 1) >= SURE]):
+        is_wanted = is_written(category) or (category == "kind" and MUSIC not in scores)
+        if is_wanted and (sure := [label for label in labels if scores.get(label, 1) >= SURE]):
             fields[field] = list(dict.fromkeys([*fields.get(field, []), *sure]))
     if annotation.get("bpm"):
         fields["bpm"] = [str(round(annotation["bpm"]))]

@@ -5,11 +5,13 @@ import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from collannot_torch.audio.recording import read_waveform
 from collannot_torch.errors import AudioError
+from collannot_torch.features.settings import SAMPLE_RATE
 from collannot_torch.io.progress import track
 from collannot_torch.labels.annotation import Annotation
 from collannot_torch.library.writing.cue import CueSheets
@@ -23,6 +25,7 @@ from collannot_torch.library.writing.draft import (
     swap_in,
 )
 from collannot_torch.library.writing.fields import (
+    MUSIC,
     STANDARD_NAMES,
     Change,
     corrected_fields,
@@ -32,13 +35,13 @@ from collannot_torch.library.writing.fields import (
     is_placeholder,
 )
 from collannot_torch.library.writing.formats.blocks import Splice
-from collannot_torch.library.writing.non_music import non_music_kind
 from collannot_torch.library.writing.tags import Tags, open_tags
 from collannot_torch.library.writing.tracing import UNKNOWN, Sighting, Write
 from collannot_torch.library.writing.undo import Finder, Plan, Task, song_of
 
 if TYPE_CHECKING:
     from collannot_torch.library.index import Index
+    from collannot_torch.tagger import Tagger
 
 
 @dataclass
@@ -168,10 +171,23 @@ class Writer:
             if kept := [change for change in contested if latest.get(change.field) == change.new]:
                 changes = [change for change in changes if change not in kept]
                 edit.note = f"kept what was edited after its correction: {', '.join(change.field for change in kept)}"
-        if any(change.field not in corrected for change in changes) and (kind := non_music_kind(path)):
-            changes = [change for change in changes if change.field in corrected]
-            edit.note = f"left alone, as it sounds like {kind}"
+        if "kind" in annotation["labels"] or any(change.field not in corrected for change in changes):
+            kinds = annotation["scores"].get("kind") or self._kinds_heard_in(path)
+            if kinds.get(MUSIC, 1) < max(kinds.values(), default=0):
+                changes = [change for change in changes if change.field in corrected]
+                edit.note = f"left alone, as it sounds like {max(kinds, key=kinds.__getitem__).lower()}"
         return changes
+
+    def _kinds_heard_in(self, path: Path) -> dict[str, float]:
+        """A model without `kind` gives speech a confident genre, so the ready-made one hears the first minute."""
+        waveform = read_waveform(path, 60)
+        return self._fast.tag(waveform)[0].get("scores", {}).get("kind", {}) if len(waveform) >= 3 * SAMPLE_RATE else {}
+
+    @cached_property
+    def _fast(self) -> "Tagger":
+        from collannot_torch.tagger import Tagger
+
+        return Tagger.load("fast")
 
     def _write(self, path: Path, tags: Tags, changes: list[Change]) -> None:
         seen = Sighting(path, tags)

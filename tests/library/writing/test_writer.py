@@ -5,11 +5,14 @@ import sys
 import threading
 from contextlib import contextmanager
 
+import numpy as np
 import pytest
 from mutagen.flac import FLAC
 
 from collannot_torch import CollannotError, Library
 from collannot_torch.audio.identity import identify
+from collannot_torch.audio.recording import read_waveform
+from collannot_torch.io.files import PACKAGE
 from collannot_torch.library.writing import journal
 from collannot_torch.library.writing.fields import check_fields
 from tests.library.material import VOCABULARY, annotation_of, make_song
@@ -58,6 +61,29 @@ def test_only_the_chosen_fields_are_written_or_overwritten(library, music):
 def test_any_category_name_makes_a_valid_field(library, music):
     [edit] = library.write([annotation_of(music / "0.flac", **{"Stimmung=ö~": {"a=b": 0.9}})])
     assert FLAC(music / "0.flac")[edit.changes[0].field] == ["a=b"]
+
+
+def test_only_corrections_go_into_what_the_model_takes_for_speech(library, music):
+    speech = annotation_of(music / "0.flac", kind={"Speech": 0.9}, genre={"Comedy": 1}) | {
+        "own": {"genre": "correction"}
+    }
+    song = annotation_of(music / "1.flac", kind={"Music": 0.9})
+    speech["scores"]["kind"]["Music"] = 0.1
+    assert [edit.note for edit in library.write([speech, song])] == ["left alone, as it sounds like speech", None]
+    assert (tags_of(speech["path"]), tags_of(song["path"])) == (
+        {"genre": "Comedy"},
+        {"bpm": "120", "initialkey": "F#m"},
+    )
+
+
+def test_a_model_without_kind_writes_into_music_and_not_into_noise(library, tmp_path):
+    noise = make_song(tmp_path / "noise.wav", waveform=np.random.default_rng(0).normal(0, 0.1, 48_000 * 4))
+    song = make_song(tmp_path / "song.wav", waveform=read_waveform(PACKAGE / "clips" / "trio.opus", 4, 48_000))
+    edits = library.write([annotation_of(noise), annotation_of(song)])
+    assert [(edit.note, bool(edit.changes)) for edit in edits] == [
+        ("left alone, as it sounds like noise", False),
+        (None, True),
+    ]
 
 
 def test_a_correction_replaces_the_files_value_but_not_a_later_edit(library, music):
