@@ -11,6 +11,7 @@ from collannot_torch.cli.export import export
 from collannot_torch.cli.extract import extract
 from collannot_torch.cli.report import report
 from collannot_torch.cli.search import WordsCommand, search, similar
+from collannot_torch.cli.serve import serve
 from collannot_torch.cli.tag import tag
 from collannot_torch.cli.teaching import correct, doubts, duplicates, learn
 from collannot_torch.cli.timeline import timeline
@@ -34,6 +35,7 @@ app.command()(learn)
 app.command()(doubts)
 app.command()(duplicates)
 app.command()(timeline)
+app.command()(serve)
 app.command()(report)
 app.command()(explain)
 app.command()(export)

@@ -8,7 +8,7 @@ import typer
 
 from collannot_torch.cli.console import say
 from collannot_torch.cli.options import IndexedModelOption, IndexOption
-from collannot_torch.cli.output import check_output
+from collannot_torch.cli.output import check_output, writing_to
 
 
 def report(
@@ -25,7 +25,8 @@ def report(
 
     with Library(index, model) as library:
         check_output(output, [model, library.path])
-        count = library.report(output, folders or ())
+        with writing_to(output) as draft:
+            count = library.report(draft, folders or ())
     say(f"Wrote {output} with {count:,} song{'s' * (count != 1)}.")
     if not count:
         say("A report shows songs that are tagged and on the disk now; run `collannot tag FOLDER` first.")

@@ -21,7 +21,6 @@ from collannot_torch.library.database import Database, as_path, default_index
 from collannot_torch.library.index import Index, Model
 from collannot_torch.library.match import Match, Places, Songs
 from collannot_torch.library.model_file import ModelFile, is_superseded, most_used_model
-from collannot_torch.library.report import select_files, title_for, write_report
 from collannot_torch.library.scan import Found, Scan
 from collannot_torch.library.search.duplicates import Duplicates
 from collannot_torch.library.search.finder import Finder
@@ -33,6 +32,7 @@ from collannot_torch.library.teaching.evidence import Evidence
 from collannot_torch.library.teaching.learning import Doubt, Lesson
 from collannot_torch.library.teaching.review import Question, questions
 from collannot_torch.library.teaching.teacher import Teacher, own_model_path
+from collannot_torch.library.web import write_report
 from collannot_torch.library.writing import Edit, Writer
 
 if TYPE_CHECKING:
@@ -275,11 +275,7 @@ class Library:
 
     def report(self, path: str | Path, folders: Inputs = ()) -> int:
         """Write a web page to browse and play the songs, or those in `folders`. Returns how many it shows."""
-        model, folders = self.searched_model(), listed(folders)
-        songs = self.songs()
-        files = select_files({song["path"]: 0 for song in songs}, folders)
-        write_report((song for song in songs if song["path"] in files), model.vocabulary, path, title_for(folders))
-        return len(files)
+        return write_report(self.collection, self.vectors, Path(path), listed(folders))
 
     @property
     def collection(self) -> Collection:
