@@ -92,6 +92,10 @@ class SongDataModule(LightningDataModule):
         self.original = self
         """The module with the songs' own features, from which this one was made by `cross_fitted`."""
 
+    @property
+    def is_cross_fitted(self) -> bool:
+        return VECTORS in self.train.songs[0]
+
     def header(self, config: Config, **sizes: int) -> Header:
         """The header of a model that is trained on these songs under `config`."""
         settings, table = self.train.settings, self.train.table

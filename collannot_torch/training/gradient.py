@@ -148,7 +148,7 @@ class GradientTraining(LightningModule):
         for parameter in self.frozen:
             parameter.requires_grad_(True)
         tagger, train = self.tagger.eval(), data.original.train
-        songs = data.valid if data.holds_out and data.original is data else data.train
+        songs = data.valid if data.holds_out and not data.is_cross_fitted else data.train
         songs = songs.subset(torch.randperm(len(songs.table))[:THRESHOLD_SONGS].sort().values.numpy())
         scores = torch.cat([tagger.decision.probabilities(output.potentials) for output in self.outputs(songs)])
         fit_thresholds(tagger, scores, songs.table, train.table)

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from pytorch_lightning.callbacks import EarlyStopping
 
+from collannot_torch.audio.decoders import allowed_cores
 from collannot_torch.config import Config
 from collannot_torch.errors import CollannotError
 from collannot_torch.features.settings import TrustedBackbone
@@ -25,7 +26,7 @@ from collannot_torch.training.duan import prepare_mixtures
 from collannot_torch.training.gradient import FineTuning, GradientTraining
 from collannot_torch.training.kernel import prepare_kernel
 from collannot_torch.training.neural import prepare_neural
-from collannot_torch.training.run import Run
+from collannot_torch.training.run import Run, threads
 from collannot_torch.training.sordo import prepare_vote
 from collannot_torch.training.trained import Trained
 from collannot_torch.training.transfer import in_vocabulary, joined, with_answers
@@ -52,7 +53,8 @@ def prepare(
         raise CollannotError(f"a `{config.model}` model is trained in Python, by `GradientTraining`")
     if own and config.model != "end-to-end":
         raise CollannotError(f"a `{config.model}` model takes no encoder; an `end-to-end` one does")
-    return METHODS[config.model](data, config, run or Run(), **own)
+    with threads(allowed_cores()):
+        return METHODS[config.model](data, config, run or Run(), **own)
 
 
 def fit(
@@ -92,7 +94,7 @@ def fit(
         else:
             settings, data.batch_size = config.fine_tuning, config.fine_tuning.batch_size
             module, epochs = FineTuning(start, data, learning_rate=settings.learning_rate), settings.epochs
-        initial = None if data.original is data else [parameter.detach().clone() for parameter in module.trained]
+        initial = [parameter.detach().clone() for parameter in module.trained] if data.is_cross_fitted else None
         if module.trained:
             run.fit(module, data, "crf", epochs, **module.trainer_options | options)
         trained = Trained(module, data, initial, best=initial is None or config.patience > 0)

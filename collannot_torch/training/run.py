@@ -26,10 +26,12 @@ from pytorch_lightning.plugins.environments import (
 from pytorch_lightning.strategies import DDPStrategy, SingleDeviceStrategy
 from pytorch_lightning.utilities.exceptions import MisconfigurationException, SIGTERMException
 
+from collannot_torch.audio.decoders import allowed_cores
 from collannot_torch.errors import CollannotError
 from collannot_torch.extraction.devices import choose_device
 from collannot_torch.io.progress import Progress
 from collannot_torch.labels.spelling import suggestion
+from collannot_torch.models.layers import MOST_COUPLED_LABELS
 
 if TYPE_CHECKING:
     from collannot_torch.training.datamodule import SongDataModule
@@ -142,7 +144,10 @@ class Run:
             if not (data.holds_out or trainer.loggers or options):  # Nobody would read the scores.
                 trainer.limit_val_batches = 0
             progress.total = len(data.train_dataloader()) * (trainer.max_epochs or epochs)
-            trainer.fit(module, data, ckpt_path=checkpoint if resume else None, weights_only=True)
+            # A readout's tensors are too small to share out, and idle threads would spin on cores that others need.
+            is_small = data.is_cross_fitted and len(data.train.table.vocabulary) <= MOST_COUPLED_LABELS
+            with threads(1 if is_small else allowed_cores()):
+                trainer.fit(module, data, ckpt_path=checkpoint if resume else None, weights_only=True)
         module.to(self.device)
 
     def finish(self) -> None:
@@ -174,6 +179,17 @@ class _Save(Checkpoint):
             if trainer.is_global_zero:
                 partial.replace(self.path)
             self.saved = time.monotonic()
+
+
+@contextmanager
+def threads(most: int) -> Iterator[None]:
+    """Keep torch to at most this many threads. By itself it ignores a container's quota."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(min(before, most))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 @contextmanager
