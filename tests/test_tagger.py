@@ -14,8 +14,10 @@ from collannot_torch.audio.recording import read_waveform
 from collannot_torch.config import load_config
 from collannot_torch.errors import AudioError
 from collannot_torch.extraction import FeatureFile
+from collannot_torch.features.facts import KEYS
 from collannot_torch.features.streams import Stacked
 from collannot_torch.features.versions import VERSIONS
+from collannot_torch.io.files import PACKAGE
 from collannot_torch.labels.vocabulary import Value
 from collannot_torch.models.header import Header, StreamShape
 from tests.audio.sounds import tune, write
@@ -233,3 +235,8 @@ def test_loading_and_tagging_run_no_pickle_and_import_nothing_of_training():
     tagged, unpickled, modules = json.loads(result.stdout)
     assert (tagged, unpickled, result.stderr) == (4 * len(KINDS), [], b"")
     assert not {"pytorch_lightning", "lightning_fabric", "torchmetrics", "tensorboard", "matplotlib"} & set(modules)
+
+
+def test_the_learnt_tempo_and_key_reach_the_annotation():
+    (song,) = Tagger.load("fast", "cpu").tag(PACKAGE / "clips" / "trio.opus", beats=True)
+    assert song["key"] in KEYS and np.median(np.diff(song["beats"])) == pytest.approx(60 / song["bpm"], rel=0.05)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from collannot_torch.errors import CollannotError
+from collannot_torch.features.facts import KEYS, LEVELS, PRESENT
 from collannot_torch.features.settings import FACTS
 from collannot_torch.features.streams import Song, Stacked, Steps, Streams, collate, in_batches
 from collannot_torch.inference import Evidence
@@ -20,7 +21,7 @@ Stream = TypeVar("Stream")
 Given = Mapping[str, Any]
 """The categories that are known for one song, each with all of its labels; and perhaps its true `bpm` and `key`."""
 
-FACT_DIMS = {"bpm": 1, "key_scores": 24, "tempo": 8, "tonality": 26}
+FACT_DIMS = {"bpm": 1, "key_scores": len(KEYS), "tempo": LEVELS.stop, "tonality": PRESENT + 1 + len(KEYS)}
 """A user's own stream may have one of these names, and is no fact unless it also has the width."""
 
 SONGS_AT_ONCE = 512
