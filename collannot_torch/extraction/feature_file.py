@@ -20,6 +20,7 @@ from collannot_torch.errors import CollannotError
 from collannot_torch.extraction.extracted import Extracted
 from collannot_torch.features.settings import FACTS, FeatureSettings
 from collannot_torch.features.streams import Song
+from collannot_torch.features.summary import PER_BEAT
 from collannot_torch.features.versions import versions_of
 from collannot_torch.io.files import replacing
 
@@ -157,7 +158,7 @@ def _write_song(archive: zipfile.ZipFile, song: str, streams: Song) -> str | Non
     """Returns the name of the stream if there is only one to learn from, which is then stored by id alone."""
     learnt = [stream for stream in streams if stream not in FACTS]
     only_stream = learnt[0] if len(learnt) == 1 else None
-    for stream in [only_stream] if only_stream else [stream for stream in streams if stream != "beat_times"]:
+    for stream in [only_stream] if only_stream else [stream for stream in streams if stream not in PER_BEAT]:
         key = song if only_stream else f"{song}{SEPARATOR}{stream}"
         with archive.open(f"{key}.npy", "w") as file:
             np.lib.format.write_array(file, streams[stream].numpy())

@@ -12,6 +12,9 @@ if TYPE_CHECKING:
 Arrays = dict[str, np.ndarray]
 """One song's streams as NumPy arrays, each `(steps, dims)`."""
 
+PER_BEAT = ("beat_times", "beat_counts")
+"""The streams that only serve to list the beats. They are never stored."""
+
 BY_SECTION = ("bpm", "tempo", "tonality")
 """The streams whose fact is not that of their mean: a song's tempo is one section's, never halfway to its double."""
 
@@ -25,7 +28,7 @@ _DECODER = msgspec.msgpack.Decoder(dict[str, tuple[str, int, memoryview]])
 
 
 def summarise(song: "Song") -> Arrays:
-    """Each stream's mean as its only step, except that `BY_SECTION` and `fingerprint` keep steps and beats none."""
+    """Each stream's mean as its only step, except that `BY_SECTION` and `fingerprint` keep theirs."""
     summary = {}
     for name, steps in song.items():
         values = steps.numpy(force=True)
@@ -34,7 +37,7 @@ def summarise(song: "Song") -> Arrays:
             summary[name] = values[(2 * np.arange(count) + 1) * len(values) // (2 * count)]
         elif name == "fingerprint":
             summary[name] = values[: FINGERPRINT_BYTES // values.shape[1]].astype(np.int8)
-        elif name != "beat_times":
+        elif name not in PER_BEAT:
             limits = np.finfo(np.float16 if name.startswith("backbone") else np.float32)  # A backbone is wide.
             summary[name] = values.mean(0, np.float64, keepdims=True).clip(limits.min, limits.max).astype(limits.dtype)
     return summary

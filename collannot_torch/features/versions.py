@@ -39,7 +39,7 @@ STREAMS = {
     "tonality": ("tonality",),
     "fingerprint": ("fingerprint",),
 }
-"""How the names of each set's streams begin. `beat_times` belongs to none, since it is never stored."""
+"""How the names of each set's streams begin. Those that list the beats belong to none, as they are not stored."""
 
 
 def versions_of(settings: FeatureSettings) -> dict[str, int]:

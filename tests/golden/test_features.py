@@ -13,6 +13,7 @@ from safetensors.numpy import load_file, save_file
 
 from collannot_torch.extraction import extract
 from collannot_torch.features.settings import FeatureSet, FeatureSettings
+from collannot_torch.features.summary import PER_BEAT
 from collannot_torch.features.versions import STREAMS, VERSIONS
 
 FOLDER = Path(__file__).with_name("features")
@@ -25,7 +26,7 @@ def computed():
     [file] = extract([FOLDER / "song.mp3"], FeatureSettings(SETS[1:], 8), device="cpu", cache=False)
     values = {name: steps.flatten()[:: 1 + steps.numel() // MOST_VALUES].clone() for name, steps in file.song.items()}
     sets = {name: {s: values[s].numpy() for s in values if s.startswith(STREAMS[name])} for name in SETS}
-    assert values.keys() - {stream for streams in sets.values() for stream in streams} == {"beat_times"}
+    assert values.keys() - {stream for streams in sets.values() for stream in streams} == set(PER_BEAT)
     return sets
 
 
