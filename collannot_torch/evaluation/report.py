@@ -39,17 +39,17 @@ def as_json(evaluation: Evaluation) -> str:
 def as_tables(evaluation: Evaluation, *, per_label: bool = False) -> str:
     """Return aligned Markdown tables, which read as well in a terminal."""
     table, measures = evaluation.table, evaluation.measures
-    sizes = {"songs" if table.stretches is None else "stretches": len(table), "labels": len(table.vocabulary)}
-    sizes["values"] = len(table.vocabulary.values)
-    counted = ", ".join(f"{count:,} {kind}" for kind, count in sizes.items() if count)
-    parts = [f"{counted}, {evaluation.protocol}.{' In percent.' * bool(sizes['labels'])}", *cautions(evaluation)]
+    sizes = {"song" if table.stretches is None else "row": len(table), "label": len(table.vocabulary)}
+    sizes["value"] = len(table.vocabulary.values)
+    counted = ", ".join(f"{count:,} {kind}{'s' * (count > 1)}" for kind, count in sizes.items() if count)
+    parts = [f"{counted}, {evaluation.protocol}.{' In percent.' * bool(sizes['label'])}", *cautions(evaluation)]
 
     def by_tagger(title: str, part: Callable[[Measures], Mapping[str, Any]], cell: Callable[[Any], Cell]) -> None:
         if names := list(part(next(iter(measures.values())))):
             rows = ([name, *(cell(part(own)[name]) for own in measures.values())] for name in names)
             parts.append(markdown([title, *measures], rows))
 
-    if sizes["labels"]:
+    if sizes["label"]:
         overall = (
             (n, m.precision, m.recall, m.f, m.macro_f, m.auc, m.mean_average_precision) for n, m in measures.items()
         )
@@ -65,7 +65,7 @@ def as_tables(evaluation: Evaluation, *, per_label: bool = False) -> str:
     by_tagger("Values: R² / correlation", lambda own: _with_mean(own.by_value), _fit)
     if evaluation.differences:
         parts.append(as_differences(evaluation))
-    if per_label and sizes["labels"]:
+    if per_label and sizes["label"]:
         header = ["Category", "Label", "Tagger", "Precision", "Recall", "F", "AUC", "AP", "Songs"]
         parts.append(markdown(header, _label_rows(evaluation), text_columns=3))
     return "\n\n".join(parts)

@@ -154,7 +154,7 @@ class _Run:
             logger.warning(f"{name} lacks {len(lacking)} of the table's labels, which are not scored: {some(lacking)}")
         self.scored &= shared
         self.scored_values &= numbers >= 0
-        for number in np.flatnonzero(self.scored_values):
+        for number in np.flatnonzero(self.scored_values).tolist():
             ours, theirs = own.values[number], vocabulary.values[numbers[number]]
             if max(theirs.low - ours.low, ours.high - theirs.high) > (theirs.high - theirs.low) / 2:
                 scales = f"from {theirs.low:g} to {theirs.high:g}, and the table from {ours.low:g} to {ours.high:g}"

@@ -79,7 +79,7 @@ def training_part(corpus: Corpus, trial: Trial, rows: np.ndarray) -> Corpus:
     kept = train if trial.valid is None else train | trial.valid[rows]
     part = corpus.subset(np.flatnonzero(kept))
     table = replace(part.table, folds=None, splits=None if train[kept].all() else part.table.splits)
-    return replace(part, table=table.with_labels(table.targets.any(0)) if table.vocabulary.inferred else table)
+    return replace(part, table=table.with_labels(table.targets.sum(0) > 0) if table.vocabulary.inferred else table)
 
 
 class Answers:

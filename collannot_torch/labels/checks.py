@@ -73,12 +73,12 @@ def broken_declarations(
     """Yield the rows that break a declared count, rule or range. A category with soft labels breaks no count."""
     certain, denied = targets == 1, targets == 0
     for first, second in vocabulary.excludes:
-        for row in np.flatnonzero(certain[:, vocabulary.place(first)] & certain[:, vocabulary.place(second)]):
+        for row in _rows(certain[:, vocabulary.place(first)] & certain[:, vocabulary.place(second)]):
             yield f"{where(row)}: this song has both {first} and {second}, which exclude each other"
     exempt = np.zeros(len(targets), dtype=bool)
     if vocabulary.prerequisite is not None:
         exempt = targets[:, vocabulary.place(vocabulary.prerequisite)] < 1
-        for row in np.flatnonzero(denied[:, vocabulary.place(vocabulary.prerequisite)]):
+        for row in _rows(denied[:, vocabulary.place(vocabulary.prerequisite)]):
             for place in np.flatnonzero(certain[row] & vocabulary.dependent)[:1]:
                 yield f"{where(row)}: this song has {vocabulary.names[place]}, which needs {vocabulary.prerequisite}"
     if vocabulary.inferred:
@@ -88,16 +88,20 @@ def broken_declarations(
             continue
         counts = certain[:, span].sum(1)
         is_closed = (certain | denied)[:, span].all(1) & ~(exempt & vocabulary.dependent[span.start])
-        for row in np.flatnonzero((counts > category.most) | (is_closed & (counts < category.fewest))):
+        for row in _rows((counts > category.most) | (is_closed & (counts < category.fewest))):
             yield f"{where(row)}: {count_message(category, counts[row])}"
     for value, column in zip(vocabulary.values, values.T, strict=True):
-        for row in np.flatnonzero((column < np.float32(value.low)) | (column > np.float32(value.high))):
+        for row in _rows((column < np.float32(value.low)) | (column > np.float32(value.high))):
             yield f"{where(row)}: {value.name} is {column[row]:g}, outside its range of {value.low:g} to {value.high:g}"
 
 
 def count_message(category: Category, count: int | str) -> str:
     allowed = category.most if category.fewest == category.most else f"{category.fewest} to {category.most}"
     return f"{category.name} takes {allowed} of its labels, and this song has {count}"
+
+
+def _rows(mask: np.ndarray) -> list[int]:
+    return np.flatnonzero(mask).tolist()
 
 
 def _hint(label: Label, vocabulary: Vocabulary) -> str:

@@ -23,11 +23,11 @@ _HEADINGS = {
     "path": "path mp3path filepath fullpath audiopath audiofile filelocation filename file",
     "folder": "folder directory dirname",
     "id": "id clipid trackid songid",
-    "group": "group artistid artist artistname artistnames artists trackartist performer albumartist band",
+    "group": "group artistid artist artistname artistnames artists trackartist performer albumartist",
     "fold": "fold",
     "split": "split",
-    "start": "start starttime startseconds starts startsec onset begin",
-    "end": "end endtime endseconds ends endsec offset stop",
+    "start": "start starttime startseconds starts startsec onset",
+    "end": "end endtime endseconds ends endsec offset",
     "weight": "weight sampleweight",
 }
 STRUCTURE = {role: tuple(names.split()) for role, names in _HEADINGS.items()}
@@ -204,6 +204,12 @@ class Cells:
         declared = vocabulary is not None and vocabulary.find_category(self.heading) is not None
         return self.heading[:-1] if self.key in _PLURALS and self.heading[-1] in "sS" and not declared else self.heading
 
+    def declared_role(self, vocabulary: Vocabulary | None) -> str:
+        """Return `category` or `value` if the vocabulary has one of this name, and otherwise nothing."""
+        if vocabulary is not None and vocabulary.find_category(self.name(vocabulary)) is not None:
+            return "category"
+        return "value" if vocabulary is not None and vocabulary.find_value(self.heading) is not None else ""
+
     def choice(self, *roles: str) -> str:
         return "the columns " + " or ".join(f"`{self.heading}={role}`" for role in roles)
 
@@ -235,17 +241,19 @@ def label_of(heading: str) -> Label:
 def assign_roles(columns: Sequence[Cells], choices: Choices, vocabulary: Vocabulary | None) -> list[tuple[str, str]]:
     """Return each column's role, and for an ignored one the reason. Raise an error where a column is ambiguous."""
     roles = {column.heading: (role, "as chosen") for column in columns if (role := choices.role(column.heading))}
+    is_picking = "" in choices.roles.values()
     picked = {column.heading for column in columns if choices.role(column.heading) == ""}
+    for column in (column for column in columns if column.heading not in roles):
+        if role := column.declared_role(vocabulary):
+            roles[column.heading] = (
+                (role, "") if column.heading in picked or not is_picking else ("ignore", "not chosen")
+            )
     _assign_structure([column for column in columns if column.heading not in picked], roles)
     others = [column.key for column in columns if column.heading not in roles]
     is_export = sum(bool(_METADATA.fullmatch(key)) and key not in ("title", "album", "albumid") for key in others) > 1
     for column in (column for column in columns if column.heading not in roles):
-        if "" in choices.roles.values() and column.heading not in picked:
+        if is_picking and column.heading not in picked:
             roles[column.heading] = "ignore", "not chosen"
-        elif vocabulary is not None and vocabulary.find_category(column.name(vocabulary)) is not None:
-            roles[column.heading] = "category", ""
-        elif vocabulary is not None and vocabulary.find_value(column.heading) is not None:
-            roles[column.heading] = "value", ""
         elif column.heading not in picked and _is_metadata(column, is_export):
             roles[column.heading] = "ignore", "metadata"
 

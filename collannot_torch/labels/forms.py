@@ -89,7 +89,9 @@ def read_source(
     else:
         source = _from_columns(sheet, sheet.header, vocabulary, choices, audio_folder or path.parent)
     if sheet.code_page:
-        example = next((cell for cells in sheet.rows for cell in cells if not cell.isascii()), "")
+        example = next(
+            (cell for cells in (*sheet.rows, sheet.header or []) for cell in cells if not cell.isascii()), ""
+        )
         source.note("(text)", f"code page {sheet.code_page}", f"if {example!r} is misspelt, save the file as CSV UTF-8")
     return source
 
@@ -184,7 +186,9 @@ def _from_columns(
             source.add_lists(column.lists(name, vocabulary) if split_cells else whole)
             source.categories.append(name)
             found = {spelling_key(label): label for category, label in source.present if category == name}
-            source.note(column.heading, role, f"{len(found):,} labels ({some(list(found.values()), 5)})")
+            source.note(
+                column.heading, role, f"{len(found):,} label{'s' * (len(found) != 1)} ({some(list(found.values()), 5)})"
+            )
         elif role == "value":
             numbers = source.values[name] = column.numbers()
             seen = numbers[~np.isnan(numbers)]
@@ -245,12 +249,12 @@ def _songs(sheet: Sheet, columns: dict[str, Cells], folder: Path, is_jamendo: bo
         source.note("(file names)", "group", "MagnaTagATune's clips of one song stay together")
     if "weight" in columns:
         weights = np.nan_to_num(columns["weight"].numbers(), nan=1)
-        refuse([f"{sheet.where(row)}: the weight is negative" for row in np.flatnonzero(weights < 0)])
+        refuse([f"{sheet.where(row)}: the weight is negative" for row in np.flatnonzero(weights < 0).tolist()])
         source.about["weight"] = list(map(str, weights))
     if "start" in columns:
         starts = np.nan_to_num(columns["start"].seconds(), nan=WHOLE[0])
         ends = np.nan_to_num(columns["end"].seconds(), nan=WHOLE[1], posinf=WHOLE[1])
-        wrong = np.flatnonzero((starts < 0) | (ends <= starts))
+        wrong = np.flatnonzero((starts < 0) | (ends <= starts)).tolist()
         refuse([f"{sheet.where(row)}: no stretch runs from {starts[row]:g} s to {ends[row]:g} s" for row in wrong])
         source.stretches = list(zip(starts.tolist(), ends.tolist(), strict=True))
     return source

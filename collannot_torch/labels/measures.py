@@ -94,9 +94,12 @@ def measure(table: LabelTable, predicted: Predicted, values: np.ndarray | None =
     soft = np.flatnonzero(((targets > 0) & (targets < 1)).any(0))
     numbers = () if values is None else zip(vocabulary.value_names, np.asarray(values).T, table.values.T, strict=True)
     by_value = {name: _regression(guess, truth) for name, guess, truth in numbers}
+    precision, recall, f = _agreement(counts.sum(0)).tolist() if len(vocabulary) else [np.nan] * 3
     labelled, wrong = present.any(1), chosen != present
     return Measures(
-        *_agreement(counts.sum(0)).tolist() if len(vocabulary) else [np.nan] * 3,
+        precision,
+        recall,
+        f,
         macro_f=_mean(agreement[songs > 0, 2]),
         auc=_mean(ranking[:, 0]),
         mean_average_precision=_mean(ranking[:, 1]),

@@ -250,7 +250,7 @@ class Vocabulary:
     @cached_property
     def _words(self) -> tuple[dict[str, list[int]], ...]:
         """The labels' places by their folded text, by their spelling keys, and by their synonyms' spelling keys."""
-        written, spelt, synonyms = defaultdict(list), defaultdict(list), defaultdict(list)
+        written, spelt, synonyms = (defaultdict[str, list[int]](list) for _ in range(3))
         for place, (name, (_, label)) in enumerate(zip(self.names, self.labels, strict=True)):
             for word in (label, name):
                 written[folded(word)].append(place)

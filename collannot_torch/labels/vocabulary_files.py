@@ -135,7 +135,7 @@ def _texts(entry: object, subject: str) -> list[str]:
     texts = entry if isinstance(entry, list) else [entry]
     if not all(isinstance(text, str) and text.strip() for text in texts):
         raise ValueError(f"{subject} must be a word or a list of words")
-    return texts
+    return list(map(str, texts))
 
 
 def _rising(entry: object, subject: str) -> tuple[float, ...]:

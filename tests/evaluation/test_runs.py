@@ -156,7 +156,7 @@ def test_values_of_stretches_are_cross_validated_and_saved(write, tmp_path, coll
     np.savez(tmp_path / "f.npz", **{"{id}#t={start},{end}".format(**row): heard[n] for n, row in enumerate(rows)})
     arguments = ["--config", "fast", "--features", "f.npz", "--folds", 2, "--save", "out"]
     status, printed, _ = collannot("evaluate", write(rows), *arguments)
-    assert status == 0 and printed.startswith("80 stretches, 1 values")
+    assert status == 0 and printed.startswith("80 rows, 1 value,")
     with (tmp_path / "out/predictions.csv").open(encoding="utf-8-sig") as file:
         said = [row for row in csv.DictReader(file) if row["tagger"] == "fast"]
     assert [float(row["start"]) for row in said] == [row["start"] for row in rows]
