@@ -40,7 +40,9 @@ class EditLog:
 
     def summary(self, done: str) -> str:
         same = self.files - self.changed - self.failed
-        return f"{self.changed:,} {'would be ' * self._dry_run}{done}, {same:,} left alone, {self.failed:,} failed."
+        counts = f"{self.changed:,} {'would be ' * self._dry_run}{done}, {same:,} left alone, {self.failed:,} failed."
+        advice = " The next --undo tries those again; --undo --skip-failed sets them aside."
+        return counts + advice if self.failed and done == "restored" else counts
 
 
 def _paragraph(edit: "Edit") -> str:
