@@ -151,7 +151,8 @@ def _save_torch(program: ExportedProgram, description: str, path: Path) -> None:
 def _save_onnx(program: ExportedProgram, description: str, path: Path) -> None:
     names = ["scores", "chosen", "values"][: len(program.graph_signature.user_outputs)]
     try:
-        converted = torch.onnx.export(program, output_names=names, verbose=False)
+        # The exporter's optimiser takes minutes on a graph of this size, and onnxruntime has its own.
+        converted = torch.onnx.export(program, output_names=names, optimize=False, verbose=False)
     except torch.onnx.OnnxExporterError as error:
         cause = str(error.__cause__).splitlines()[0]
         raise CollannotError(f"this model computes something that ONNX cannot, so use .pt2: {cause}") from error
@@ -163,11 +164,10 @@ def _save_onnx(program: ExportedProgram, description: str, path: Path) -> None:
 @contextmanager
 def _quietly() -> Iterator[None]:
     """The exporters remark on their own internals, about which a user can do nothing."""
-    logger = logging.getLogger("torch.onnx")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
+    level = logging.root.manager.disable
+    logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings(action="ignore", category=FutureWarning):
             yield
     finally:
-        logger.setLevel(level)
+        logging.disable(level)

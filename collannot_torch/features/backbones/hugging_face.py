@@ -13,6 +13,7 @@ from collannot_torch.features.settings import BackboneSettings
 from collannot_torch.features.spectrum import squared_modulus, transforms
 from collannot_torch.features.streams import Steps, Streams
 from collannot_torch.features.windows import cut_windows
+from collannot_torch.inference.potentials import full_precision
 
 GPU_WINDOWS_AT_ONCE = 16
 
@@ -85,7 +86,7 @@ class HuggingFaceEncoder(nn.Module):
 
     def by_layer(self, windows: Tensor) -> list[Tensor]:
         """One `(windows, 2 × channels)` for each of `layers`."""
-        with torch.autocast(windows.device.type, enabled=False):
+        with full_precision(windows):
             inputs = self.preprocess(windows)
         states = self.model(**inputs, output_hidden_states=True).hidden_states
         statistics = []
