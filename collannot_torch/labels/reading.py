@@ -113,6 +113,12 @@ def read_given(path: str | Path, vocabulary: Vocabulary, warn: Callable[[str], N
                 if name in declared and len(labels) == declared[name].most + 1:
                     problems.append(f"{source.where(row)}: {count_message(declared[name], 'more')}")
     refuse(problems)
+    if vocabulary.prerequisite is not None:
+        # A player's `Kind` names a file format. Closing the category with none of its labels would silence the song.
+        kind, _ = vocabulary.labels[vocabulary.place(vocabulary.prerequisite)]
+        for categories in given.values():
+            if not categories.get(kind, True):
+                del categories[kind]
     return given
 
 

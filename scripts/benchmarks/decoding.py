@@ -85,7 +85,8 @@ def learn_potentials(corpus: Corpus, config: str, overrides: Sequence[str] = ())
     """What a model decodes for every song, after training on a quarter of them as in Duan et al. 2008."""
     tagger = train(corpus.subset(range(0, len(corpus.table), 4)), load_config(config, overrides)).cpu()
     with torch.no_grad():
-        unaries, couplings = zip(*(tagger.model(collate([song])).ballot for song in corpus.songs), strict=True)
+        outputs = [tagger.model(collate([song])) for song in corpus.songs]
+    unaries, couplings = zip(*(output.posterior or output.potentials for output in outputs), strict=True)
     return Potentials(torch.cat(unaries), couplings[0] if couplings[0].dim() == 2 else torch.cat(couplings))
 
 

@@ -36,3 +36,9 @@ def test_only_a_declared_count_limits_a_row(write):
 def test_rows_that_disagree_are_refused(write):
     with pytest.raises(CollannotError, match="line 3: the same song has another genre"):
         read_given(write("id,genre\na,Pop\na,Jazz\n"), DUAN, pytest.fail)
+
+
+def test_a_players_file_kind_does_not_deny_that_a_song_is_music(write):
+    table = write("id,Kind,Genre\na,MPEG audio file,rap\nb,speech,\n")
+    given = read_given(table, load_vocabulary("everyday"), lambda message: None)
+    assert given == {"a": {"genre": ["Hip-Hop"]}, "b": {"kind": ["Speech"]}}
