@@ -7,11 +7,13 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 
+from collannot_torch.errors import CollannotError
 from collannot_torch.labels.spelling import merge_spellings, spelling_key
 from collannot_torch.labels.vocabulary import Category, Vocabulary
 from collannot_torch.library.database import span_below
@@ -26,32 +28,33 @@ ALMOST_SURE = 1 - 1e-6
 """A model's probabilities stay this far from certain, so that the owner's answers outrank them."""
 
 _CREDITS = ("title", "artist", "album", "album_artist")
-_LISTS = ("id", "song", "track", *TAGS, "duration", "heard_bpm", "heard_key")
-_BLOBS = ("chosen", "targets", "scores")
+_FILE_COLUMNS = ("id", "song", "track", *TAGS)
 
-# SQLite joins each column into one value, which takes a fifth of the time of handing over 100,000 rows.
-_READ = f"""SELECT CAST(group_concat(path, char(0)) AS BLOB),
-    {", ".join(f"CAST(group_concat({name}, '') AS BLOB)" for name in _BLOBS)},
-    {", ".join(f"json_group_array({name})" for name in _LISTS)}
-FROM (
-    SELECT files.*, duration, results.bpm AS heard_bpm, results.key AS heard_key, chosen, targets, scores
-    FROM files CROSS JOIN results ON (model, results.song) = (?, files.song) WHERE NOT missing ORDER BY path, track
-)"""
+# SQLite joins each column into one value, in a third of the time that it takes to hand over 100,000 rows.
+# No resolved path holds two slashes in a row.
+_FILES = f"""SELECT (SELECT json_group_array(song) FROM results WHERE model = ?), CAST(group_concat(path, '//') AS BLOB),
+    {", ".join(f"json_group_array({name})" for name in _FILE_COLUMNS)} FROM files WHERE NOT missing"""
 
 
 class Collection:
     """One row for each file, or track of a file, that a model has tagged, in the order of their paths.
 
-    It holds the index as it was at one moment. A column is decoded when it is first used.
+    Its rows and their tags are those of one moment. A column is decoded, or read, when it is first used.
     """
 
     def __init__(self, index: Index, model: Model, corrections: Corrections) -> None:
         self.index, self.model = index, model
         self.revision = index.database.revision, corrections.revision
         """Differs from that of any collection that is made after a change, by this process or another."""
-        [(paths, *columns)] = index.database.execute(_READ, model.id)
-        self.paths: list[str] = os.fsdecode(paths).split("\0") if paths else []
-        self._columns = dict(zip((*_BLOBS, *_LISTS), columns, strict=True))
+        [(tagged, paths, *columns)] = index.database.execute(_FILES, model.id)
+        self._stored = dict(zip(_FILE_COLUMNS, columns, strict=True))
+        songs, paths = _integers(self._stored["song"]), os.fsdecode(paths or b"").split("//")
+        files = np.argsort(_integers(self._stored["track"]), kind="stable")
+        self._files = sorted(files[np.isin(songs, _integers(tagged))[files]].tolist(), key=paths.__getitem__)
+        self.paths: list[str] = list(map(paths.__getitem__, self._files))
+        self.song_ids: np.ndarray = songs[self._files]
+        """The number of each row's audio, which exact copies share."""
+        self._columns: dict[str, list[Any]] = {}
         self._corrections = corrections.by_song(index)
         self._folded: dict[str, list[str]] = {}
         self._numbers: dict[str, np.ndarray] = {}
@@ -61,30 +64,24 @@ class Collection:
 
     def column(self, name: str) -> list[Any]:
         """Return one of the files' own tags, or their `track` numbers. A song that lacks it has None."""
-        if isinstance(self._columns[name], str):
-            self._columns[name] = json.loads(self._columns[name])
+        if name not in self._columns:
+            self._columns[name] = list(map(json.loads(self._stored[name]).__getitem__, self._files))
         return self._columns[name]
 
     @cached_property
     def ids(self) -> np.ndarray:
         """Each row's number in the index, which stays the same when the file moves."""
-        return np.array(self.column("id"), int)
-
-    @cached_property
-    def song_ids(self) -> np.ndarray:
-        """The number of each row's audio, which exact copies share."""
-        return np.array(self.column("song"), int)
+        return _integers(self._stored["id"])[self._files]
 
     @cached_property
     def scores(self) -> np.ndarray:
         """`(rows, the model's labels)`, the model's own probabilities. `label` has the owner's answers too."""
-        return self._matrix("scores", FLOAT, len(self.model.vocabulary))
+        return self._records["scores"]
 
     @cached_property
     def chosen(self) -> np.ndarray:
         """`(rows, the model's labels)`, true for the labels that the model chose."""
-        labels = len(self.model.vocabulary)
-        return np.unpackbits(self._matrix("chosen", np.uint8, (labels + 7) // 8), axis=1, count=labels).view(bool)
+        return np.unpackbits(self._records["chosen"], axis=1, count=len(self.model.vocabulary)).view(bool)
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -123,9 +120,11 @@ class Collection:
         if field not in self._numbers:
             names = self.model.vocabulary.value_names
             if field in names:
-                numbers = self._matrix("targets", FLOAT, len(names))[:, names.index(field)].astype(float)
-            else:
-                numbers = np.array(self.column("heard_bpm" if field == "bpm" else field), float)
+                numbers = self._records["targets"][:, names.index(field)].astype(float)
+            elif field == "year":
+                numbers = np.array(self.column(field), float)
+            else:  # SQLite prints whole numbers much faster than fractions.
+                numbers = self._results(f"CAST({field} * 1000 AS INTEGER)", float) / 1000
             if field in self.answers:
                 codes, answers = self.answers[field]
                 said = np.array([answer.value if answer and answer.value != () else None for answer in answers], float)
@@ -138,7 +137,7 @@ class Collection:
         """Each song's key, such as `A minor`, or None."""
         codes, answers = self.answers.get("key", (np.zeros(len(self), int), [None]))
         said = np.array([answer and (answer.value or None) for answer in answers], object)
-        return np.where(codes > 0, said[codes], np.array(self.column("heard_key"), object)).tolist()
+        return np.where(codes > 0, said[codes], self._results("key", object)).tolist()
 
     def folded(self, field: str) -> list[str]:
         """Return a text field as queries compare it. `NAMES` has all of them, without the folder that songs share."""
@@ -196,12 +195,14 @@ class Collection:
 
     def match(self, row: int) -> Match:
         """Return all that is known of a row."""
-        song = int(self.song_ids[row])
-        statement = f"SELECT start, end, {', '.join(_CREDITS)}, year FROM files WHERE id = ?"
-        about = next(iter(self.index.database.execute(statement, int(self.ids[row]))), ())
-        names = dict(zip(("start", "end", *_CREDITS, "year"), about, strict=False))
-        said = {field: answer for field, (codes, answers) in self.answers.items() if (answer := answers[codes[row]])}
-        annotation = answered(self.index.annotation(self.model, song), said, self.model.vocabulary)
+        song, vocabulary = int(self.song_ids[row]), self.model.vocabulary
+        columns = ("start", "end", *TAGS)
+        stored = self.index.database.execute(f"SELECT {', '.join(columns)} FROM files WHERE id = ?", int(self.ids[row]))
+        names = dict(zip(columns, stored[0] if stored else (), strict=False))
+        tagged = {field: tagged_answer(field, names.pop(field, None), vocabulary) for field in TAGGED_FIELDS}
+        said = {field: answer for field, answer in tagged.items() if answer}
+        said |= {field: Answer(own[song], "correction") for field, own in self._corrections.items() if song in own}
+        annotation = answered(self.index.annotation(self.model, song), said, vocabulary)
         if names.get("start") is not None:
             names["end"] = names["end"] or names["start"] + annotation.get("duration", 0)
         names["camelot"] = camelot(annotation["key"]) if "key" in annotation else None
@@ -210,14 +211,13 @@ class Collection:
 
     def rows_of_file(self, path: str) -> list[int]:
         """Return the row of a file, or those of its tracks."""
-        stored = os.fsencode(os.path.realpath(path))
-        return list(range(*(find(self.paths, stored, key=os.fsencode) for find in (bisect_left, bisect_right))))
+        return list(range(*(find(self.paths, os.path.realpath(path)) for find in (bisect_left, bisect_right))))
 
     def rows_below(self, places: Iterable[str]) -> np.ndarray:
         """Return the rows of some files, and of all files in some folders."""
         rows: set[int] = set()
         for place in places:
-            ends = (bisect_left(self.paths, end, key=os.fsencode) for end in span_below(Path(place).resolve()))
+            ends = (bisect_left(self.paths, os.fsdecode(end)) for end in span_below(Path(place).resolve()))
             rows.update(range(*ends), self.rows_of_file(place))
         return np.array(sorted(rows), int)
 
@@ -242,5 +242,32 @@ class Collection:
             verdicts[category] = saying, is_open[codes]
         return verdicts
 
-    def _matrix(self, name: str, kind: Any, width: int) -> np.ndarray:
-        return np.frombuffer(self._columns[name] or b"", kind).reshape(len(self), width)
+    @cached_property
+    def _records(self) -> np.ndarray:
+        """A record for each row, with the model's `scores`, its values as `targets`, and the bits of `chosen`."""
+        labels, values = len(self.model.vocabulary), len(self.model.vocabulary.values)
+        fields = [("scores", FLOAT, (labels,)), ("targets", FLOAT, (values,)), ("chosen", "u1", (-(-labels // 8),))]
+        statement = (
+            "SELECT CAST(scores || targets || chosen || printf('%12d', song) AS BLOB) FROM results WHERE model = ?"
+        )
+        stored = b"".join(map(itemgetter(0), self.index.database.rows(statement, self.model.id)))
+        records = np.frombuffer(stored, [*fields, ("song", "S12")])
+        return self._by_row(records["song"].astype(int), records)
+
+    def _results(self, expression: str, kind: type) -> np.ndarray:
+        statement = f"SELECT json_group_array(song), json_group_array({expression}) FROM results WHERE model = ?"
+        [(songs, values)] = self.index.database.execute(statement, self.model.id)
+        return self._by_row(_integers(songs), np.array(json.loads(values), kind))
+
+    def _by_row(self, songs: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Return each row's song's value. Results are read when they are first needed, so some may have gone."""
+        places = np.full(max(songs.max(initial=0), self.song_ids.max(initial=0)) + 1, -1)
+        places[songs] = np.arange(len(songs))
+        if (places := places[self.song_ids]).min(initial=0) < 0:
+            raise CollannotError("the library's model was replaced during the search; try again")
+        return values.take(places)
+
+
+def _integers(array: str) -> np.ndarray:
+    """Read a JSON array of whole numbers."""
+    return np.fromstring(array[1:-1], int, sep=",")

@@ -44,9 +44,9 @@ CREATE TABLE evidence (model INTEGER, song INTEGER, known TEXT NOT NULL, PRIMARY
 CREATE TRIGGER evidence_of_results AFTER DELETE ON results
     BEGIN DELETE FROM evidence WHERE (model, song) = (old.model, old.song); END;
 
--- For `similar`: principal axes that were fitted when some features were stored for `songs` songs, and each song's
--- place on them as little-endian float16. Both are made again when they are missing.
+-- For `similar`: principal axes that were fitted when some features were stored for `songs` songs, and the songs'
+-- places on them. Page p has 128 signed bytes for each id from 512 p on. Both are made again when missing.
 CREATE TABLE spaces (
     id INTEGER PRIMARY KEY AUTOINCREMENT, features TEXT NOT NULL UNIQUE, songs INTEGER NOT NULL, axes BLOB NOT NULL
 );
-CREATE TABLE vectors (space INTEGER, song INTEGER, vector BLOB NOT NULL, PRIMARY KEY (space, song)) WITHOUT ROWID;
+CREATE TABLE vectors (space INTEGER NOT NULL, page INTEGER NOT NULL, vectors BLOB NOT NULL, UNIQUE (space, page));

@@ -4,11 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
+from collannot_torch import Library
 from tests.library.material import put_song
 
 MODEL = Path(__file__).parents[1] / "golden/format-2/audio.safetensors"
 """A real model of genre and mood, with couplings, that tags stored summaries."""
 
+WORDS = (("Zork", "zork"), ("Blip-Core", "blipcore"), ("Wub", "Wub"))
 TAGS = ("title", "artist", "album", "year")
 
 
@@ -34,6 +36,28 @@ def shelve(library, folder, songs, vocabulary=None):
             if "summary" in song:
                 streams = {name: np.atleast_2d(values) for name, values in song["summary"].items()}
                 index.add_summary(number, model_file.with_fingerprint(), streams, annotation["duration"], False)
+
+
+def shelve_clusters(folder):
+    """Sixty songs in three clusters of sound. The first 48 are tagged by their cluster, but song 0 wrongly."""
+    random = np.random.default_rng(0)
+    with Library(model=MODEL) as library:
+        [real] = library.listen(MODEL.with_name("song.flac"))
+        [heard] = library.index.summaries(library.model_file.with_fingerprint(), [real.entries[0].song])
+        library.index.database.execute("DELETE FROM files")
+
+        def near(summary, spread):
+            moved = {
+                n: v * random.normal(1, spread, v.shape).astype("f4") for n, v in summary.items() if "texture" in n
+            }
+            return summary | moved
+
+        centres = [near(heard, 0.03) for _ in WORDS]
+        songs = [{"path": f"music/{n:02}.mp3", "summary": near(centres[n % 3], 0.02)} for n in range(60)]
+        for number, song in enumerate(songs[:48]):
+            song["tags"] = {"artist": f"Band {number // 6}{number % 3}", "genre": WORDS[number % 3][number > 40]}
+        songs[0]["tags"]["genre"], songs[1]["tags"]["genre"] = "Wub", "Blip-Core;Rarity"
+        shelve(library, folder, songs)
 
 
 def names(songs):

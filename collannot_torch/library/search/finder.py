@@ -66,7 +66,8 @@ class Finder:
         rows, centre = self._examples(examples)
         wanted[rows] = False
         if to is None:
-            fit = _fit_of(self.vectors @ centre) * self.vectors.any(1)
+            cosines = self.vectors @ centre
+            fit = np.where(cosines == 0, 0, _fit_of(cosines)) if centre.any() else _fit_of(cosines)
             if playlist and wanted.any():
                 wanted &= fit >= np.quantile(np.delete(fit, rows), 1 - NEAR_SHARE, method="lower")
             selection = Selection(self.copies, playlist, limit, barred=rows)
@@ -101,7 +102,7 @@ class Finder:
     @cached_property
     def _by_sound(self) -> np.ndarray | None:
         vectors = self._sounds.of(self.songs.song_ids) if self._sounds else np.zeros((1, 1))
-        if 2 * vectors.any(1).sum() > len(vectors):
+        if 2 * vectors[:, :8].any(1).sum() > len(vectors):
             return vectors
         logger.info("Songs are compared by their labels, since the index lacks most of their features.")
         return None

@@ -1,7 +1,6 @@
 """How alike songs sound, from a short vector for each that is made of its stored summary."""
 
 import io
-import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -27,7 +26,9 @@ MOST_FITTED = 4000
 REFIT_GROWTH = 1.25
 """The space is fitted again when the library has grown by this factor, so vectors are rarely all made anew."""
 
-SONGS_AT_ONCE = 1024
+PAGE, FULL_SCALE = 512, 127
+"""Vectors are stored this many to a row of the index, as bytes of which this one stands for 1."""
+
 MOST_ON_THE_WAY = 3000
 
 _UNLIKE_SOUND = (*BY_SECTION, "key_scores", "fingerprint")
@@ -82,22 +83,26 @@ class Sounds:
 
     def of(self, songs: np.ndarray) -> np.ndarray:
         """Return the vectors of songs by their numbers, and make those that are missing. With no summary, it is 0."""
-        statement = """SELECT spaces.id, songs, json_group_array(song), CAST(group_concat(vector, '') AS BLOB)
-            FROM spaces CROSS JOIN vectors ON space = spaces.id WHERE features = ?"""
-        [(number, fitted, ids, stored)] = self._database.execute(statement, self._name)
-        known, self._space = np.array(json.loads(ids), int), None
-        vectors = np.zeros((max(songs.max(initial=0), known.max(initial=0)) + 1, DIMS), "<f2")
-        vectors[known] = np.frombuffer(stored or b"", "<f2").reshape(-1, DIMS)
-        if new := self._with_summaries(np.unique(songs[~np.isin(songs, known)])):
-            if not number or len(known) + len(new) > REFIT_GROWTH * fitted:
-                number, new = None, sorted([*new, *known.tolist()])
+        statement = """SELECT spaces.id, songs, page, vectors FROM spaces CROSS JOIN vectors ON space = spaces.id
+            WHERE features = ?"""
+        stored, self._space = self._database.execute(statement, self._name), None
+        count = 1 + max(songs.max(initial=0) // PAGE, *(page for _, _, page, _ in stored), 0)
+        pages = np.zeros((count, PAGE, DIMS), np.int8)
+        for _, _, page, values in stored:
+            pages[page] = np.frombuffer(values, pages.dtype).reshape(PAGE, DIMS)
+        vectors = pages.reshape(-1, DIMS)
+        is_known = vectors.view(np.int64).any(1)
+        if new := self._with_summaries(np.unique(songs[~is_known[songs]])):
+            number, fitted = stored[0][:2] if stored else (None, 0)
+            if is_known.sum() + len(new) > REFIT_GROWTH * fitted:
+                number, new = None, sorted([*new, *np.flatnonzero(is_known).tolist()])
                 self._space = Space.fit(self._summaries(new[:: -(-len(new) // MOST_FITTED)]))
-            for start in track(range(0, len(new), SONGS_AT_ONCE), "Placing songs"):
-                batch = new[start : start + SONGS_AT_ONCE]
-                vectors[batch] = self.space.vectors(self._summaries(batch))
+            for start in track(range(0, len(new), PAGE), "Placing songs"):
+                batch = new[start : start + PAGE]
+                vectors[batch] = (self.space.vectors(self._summaries(batch)) * FULL_SCALE).round()
             if self._database.writable:
-                self._keep(number, self.space, new, vectors)
-        return vectors[songs].astype(np.float32)
+                self._keep(number, new, pages)
+        return np.multiply(vectors[songs], 1 / FULL_SCALE, dtype=np.float32)
 
     def place_all(self) -> None:
         """Make the vectors of all songs that lack one."""
@@ -109,19 +114,19 @@ class Sounds:
         stored = self._database.value(statement, song, self._fingerprints)
         return (unpack(stored) if stored else {}).get("fingerprint", np.zeros((0, 0)))
 
-    def _keep(self, number: int | None, space: Space, songs: list[int], vectors: np.ndarray) -> None:
-        """Store vectors under the space of that number, or under a new one that replaces it."""
+    def _keep(self, number: int | None, songs: list[int], pages: np.ndarray) -> None:
+        """Store the pages of some songs under the space of that number, or under a new one that replaces it."""
         with self._database.transaction():
             if number is None:
-                np.savez(packed := io.BytesIO(), **space._asdict())
+                np.savez(packed := io.BytesIO(), **self.space._asdict())
                 self._database.execute("DELETE FROM spaces WHERE features = ?", self._name)
                 self._database.execute("DELETE FROM vectors WHERE space NOT IN (SELECT id FROM spaces)")
                 number = self._database.insert("spaces", None, self._name, len(songs), packed.getvalue())
-            rows = ((number, song, vectors[song].tobytes()) for song in songs)
+            rows = ((number, page, pages[page].tobytes()) for page in {song // PAGE for song in songs})
             self._database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?)", rows)
 
     def _with_summaries(self, songs: np.ndarray) -> list[int]:
-        if len(songs) > SONGS_AT_ONCE:  # In an index of format 1, one query rules out all of them.
+        if len(songs) > PAGE:  # In an index of format 1, one query rules out all of them.
             songs = np.intersect1d(
                 songs, [song for (song,) in self._database.rows("SELECT DISTINCT song FROM summaries")]
             )

@@ -50,7 +50,7 @@ def test_an_example_from_outside_is_heard_and_not_added(library, music, analysed
     library.tag(music)
     analysed.clear()
     [nearest, *others] = library.similar(make_song(tmp_path / "new.wav", 300))
-    assert (names([nearest]), nearest["fit"], len(others)) == (["2"], pytest.approx(1, abs=1e-3), 3)
+    assert (names([nearest]), nearest["fit"], len(others)) == (["2"], pytest.approx(1, abs=1e-2), 3)
     assert (analysed, len(library.songs())) == (["new.wav"], 4)
 
 

@@ -7,32 +7,12 @@ from collannot_torch import CollannotError, Library
 from collannot_torch.library.teaching.examples import gather, groups_of
 from collannot_torch.library.teaching.review import most_instructive
 from collannot_torch.tagger import Tagger
-from tests.library.shelves import MODEL, names, shelve
-
-WORDS = (("Zork", "zork"), ("Blip-Core", "blipcore"), ("Wub", "Wub"))
+from tests.library.shelves import MODEL, names, shelve, shelve_clusters
 
 
 @pytest.fixture
 def clusters(tmp_path):
-    """Sixty songs in three clusters of sound. The first 48 are tagged by their cluster, but song 0 wrongly."""
-    random = np.random.default_rng(0)
-    with Library(model=MODEL) as library:
-        [real] = library.listen(MODEL.with_name("song.flac"))
-        [heard] = library.index.summaries(library.model_file.with_fingerprint(), [real.entries[0].song])
-        library.index.database.execute("DELETE FROM files")
-
-        def near(summary, spread):
-            moved = {
-                n: v * random.normal(1, spread, v.shape).astype("f4") for n, v in summary.items() if "texture" in n
-            }
-            return summary | moved
-
-        centres = [near(heard, 0.03) for _ in WORDS]
-        songs = [{"path": f"music/{n:02}.mp3", "summary": near(centres[n % 3], 0.02)} for n in range(60)]
-        for number, song in enumerate(songs[:48]):
-            song["tags"] = {"artist": f"Band {number // 6}{number % 3}", "genre": WORDS[number % 3][number > 40]}
-        songs[0]["tags"]["genre"], songs[1]["tags"]["genre"] = "Wub", "Blip-Core;Rarity"
-        shelve(library, tmp_path, songs)
+    shelve_clusters(tmp_path)
 
 
 def test_learning_spreads_the_owners_words_keeps_the_rest_and_can_be_forgotten(clusters, collannot, tmp_path):
