@@ -12,7 +12,7 @@ import os
 import subprocess
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
 
@@ -97,8 +97,9 @@ def learnt_grade(library: Library, tested: list[Song], field: str) -> tuple[floa
 def trained_grade(library: Library, tested: list[Song], field: str) -> tuple[float, float]:
     """Grade what `train` makes of the same labelled songs, with the config `default`."""
     songs, base = library.collection, library.model_file
-    rows = np.arange(len(songs))
-    table, rows = table_of(songs, gather(songs, rows, rows[:0], [field]))
+    [examples] = gather(songs, np.arange(len(songs)), [field])
+    own = replace(examples, lent={}, words=tuple(sorted(set().union(*examples.own.values()))))
+    table, rows = table_of(songs, [own])
     tagger = train(Corpus(table, summaries_of(songs, base, rows), base.settings), load_config("default"))
     rows = np.array([songs.rows_of_file(song.path)[0] for song in tested])
     return grade(tagger.annotate(summaries_of(songs, base, rows)), tested, field)

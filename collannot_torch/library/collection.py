@@ -32,7 +32,8 @@ _FILE_COLUMNS = ("id", "song", "track", *TAGS)
 
 # SQLite joins each column into one value, in a third of the time that it takes to hand over 100,000 rows.
 # No resolved path holds two slashes in a row.
-_FILES = f"""SELECT (SELECT json_group_array(song) FROM results WHERE model = ?), CAST(group_concat(path, '//') AS BLOB),
+_FILES = f"""SELECT (SELECT json_group_array(song) FROM results WHERE model = ?),
+    CAST(group_concat(path, '//') AS BLOB),
     {", ".join(f"json_group_array({name})" for name in _FILE_COLUMNS)} FROM files WHERE NOT missing"""
 
 

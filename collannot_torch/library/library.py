@@ -214,9 +214,9 @@ class Library:
 
     def duplicates(self) -> list[Duplicates]:
         """The groups of files that hold one recording, whatever their codecs, gain and trimmed ends."""
-        teacher, model_file = self._teacher(), self.searched_file or self._base()
-        if self.index.database.writable and model_file.summaries_suffice and (files := teacher.present_files()):
-            teacher.refresh(model_file, files, summaries=True)
+        self.searched_model()  # An empty library is an error.
+        if self.index.database.writable:
+            self._teacher().catch_up(self.searched_file or self._base())
         return self._finder.copies.groups()
 
     def correct(self, songs: Songs, fields: Fields) -> int:

@@ -2,23 +2,23 @@
 
 import json
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
-from collannot_torch.labels.annotation import Annotation
 from collannot_torch.labels.vocabulary import Vocabulary
 from collannot_torch.library.index import Index, Model
 from collannot_torch.library.model_file import ModelFile
 from collannot_torch.library.teaching.answers import Answer, evidence, tagged_answer
 from collannot_torch.library.teaching.corrections import Corrections
 
-SONGS_AT_ONCE = 1024
+_IN_FILES = ("genre", "mood")
 
 
 class Evidence:
     """The owner's answers as they are when this is made, and the results that were inferred from them.
 
-    A stored result has, for each category, the model's opinion given the owner's answers for the other ones. So it
-    still says what `--overwrite` would write in place of a file's tag.
+    A stored result is inferred from those answers, except that an answered genre or mood keeps the model's plain
+    opinion. So it still says what `--overwrite` would write in place of a file's tag.
     """
 
     def __init__(self, index: Index, corrections: Corrections) -> None:
@@ -39,50 +39,44 @@ class Evidence:
         for song in songs:
             corrections = self.corrections(song)
             if (case := (tags.get(song), *corrections.items())) not in settled:
-                fields = zip(("genre", "mood"), tags.get(song, ()), strict=False)
+                fields = zip(_IN_FILES, tags.get(song, ()), strict=False)
                 answers = {field: answer for field, tag in fields if (answer := tagged_answer(field, tag, vocabulary))}
                 settled[case] = evidence(answers | corrections, vocabulary)
             known[song] = settled[case]
         return known
 
-    def apply(self, model: Model, model_file: ModelFile, songs: Sequence[int]) -> None:
-        """Infer the results of those songs again whose evidence has changed. Only that loads the model."""
+    def apply(self, model: Model, model_file: ModelFile, songs: Sequence[int], *, add: bool = False) -> None:
+        """Infer again the results of those songs whose evidence has changed. Only that loads the model.
+
+        With `add`, songs that have a summary and no result get one.
+        """
         if not model_file.summaries_suffice:
             return
+        index, known = self._index, self.known(songs, model.vocabulary)
         statement = """SELECT song, known FROM results LEFT JOIN evidence USING (model, song)
             WHERE model = ? AND song IN (SELECT value FROM json_each(?))"""
-        for start in range(0, len(songs), SONGS_AT_ONCE):
-            used = dict(
-                self._index.database.rows(statement, model.id, json.dumps(songs[start : start + SONGS_AT_ONCE]))
-            )
-            known = self.known(list(used), model.vocabulary)
-            stale = [song for song in used if known[song] != json.loads(used[song] or "{}")]
-            pairs = zip(stale, self._index.summaries(model_file.settings, stale), strict=True)
-            if summaries := {song: summary for song, summary in pairs if summary}:
-                plain = {song: self._index.annotation(model, song) for song in summaries}
-                if redone := [song for song in summaries if used[song]]:
-                    fresh = model_file.annotate([summaries[song] for song in redone])
-                    for song, annotation in zip(redone, fresh, strict=True):
-                        plain[song] = annotation | {"duration": plain[song]["duration"]}
-                informed = model_file.annotate(list(summaries.values()), [known[song] for song in summaries])
-                results = {
-                    song: self._merged(plain[song], new, known[song]) for song, new in zip(plain, informed, strict=True)
-                }
-                self._keep(model, results, known)
+        used = {
+            song: json.loads(own or "{}")
+            for song, own in index.database.execute(statement, model.id, json.dumps(songs))
+        }
+        stale = [song for song in known if known[song] != used.get(song) and (add or song in used)]
+        summaries = dict(zip(stale, index.summaries(model_file.settings, stale), strict=True))
+        if not (stale := [song for song in stale if summaries[song]]):
+            return
 
-    def _merged(self, plain: Annotation, informed: Annotation, known: dict[str, list[str]]) -> Annotation:
-        merged: Any = informed | {"duration": plain["duration"]}
-        for category in known.keys() & {"genre", "mood"}:
-            merged["labels"][category], merged["scores"][category] = (
-                plain["labels"][category],
-                plain["scores"][category],
-            )
-        return merged
+        def annotated(some: list[int], informed: bool) -> dict[int, Any]:
+            given = [known[song] for song in some] if informed else None
+            said = model_file.annotate([summaries[song] or {} for song in some], given) if some else []
+            return dict(zip(some, said, strict=True))
 
-    def _keep(self, model: Model, results: dict[int, Annotation], known: dict[int, dict[str, list[str]]]) -> None:
-        database = self._index.database
-        with database.transaction():
-            database.executemany("DELETE FROM results WHERE model = ? AND song = ?", ((model.id, s) for s in results))
-            self._index.add_results(model, results)
-            rows = ((model.id, song, json.dumps(known[song])) for song in results if known[song])
-            database.executemany("INSERT INTO evidence VALUES (?, ?, ?)", rows)
+        results = annotated(stale, informed=True)
+        tagged = [song for song in stale if known[song].keys() & _IN_FILES]
+        plain = index.annotations(model, [song for song in tagged if used.get(song) == {}])
+        for song, own in (plain | annotated([song for song in tagged if song not in plain], informed=False)).items():
+            for part, category in product(("labels", "scores"), known[song].keys() & _IN_FILES):
+                results[song][part][category] = own[part][category]
+        with index.database.transaction():
+            index.database.executemany("DELETE FROM results WHERE model = ? AND song = ?", product([model.id], stale))
+            index.add_results(model, {song: own | {"duration": index.duration(song)} for song, own in results.items()})
+            rows = ((model.id, song, json.dumps(known[song])) for song in stale if known[song])
+            index.database.executemany("INSERT INTO evidence VALUES (?, ?, ?)", rows)

@@ -51,11 +51,8 @@ class Examples:
         return {row: words for row, words in kept.items() if words or not self.own[row]} | self.lent
 
 
-def gather(songs: Collection, rows: np.ndarray, usable: np.ndarray, fields: Sequence[str] | None) -> list[Examples]:
-    """Return the examples that some rows give, in the categories that are asked for or else in all of the owner's.
-
-    Songs that show what the owner's words are not come from the `usable` rows.
-    """
+def gather(songs: Collection, rows: np.ndarray, fields: Sequence[str] | None = None) -> list[Examples]:
+    """Return the examples that some rows give, in the categories that are asked for or else in all of the owner's."""
     vocabulary = songs.model.vocabulary
     settled = {category.name for category in vocabulary.categories if category.follows}
     settled |= {(vocabulary.prerequisite or "").partition(".")[0], "bpm", "key", *vocabulary.value_names}
@@ -65,7 +62,7 @@ def gather(songs: Collection, rows: np.ndarray, usable: np.ndarray, fields: Sequ
         if spelling_key(field) not in spoken:
             raise CollannotError(f"no song has labels of your own for {field!r}{suggestion(field, spoken.values())}")
     categories = dict.fromkeys(spoken[spelling_key(field)] for field in fields) if fields else spoken.values()
-    return [examples for category in categories if (examples := _examples(songs, rows, usable, category)).own]
+    return [examples for category in categories if (examples := _examples(songs, rows, category)).own]
 
 
 def table_of(songs: Collection, examples: Sequence[Examples]) -> tuple[LabelTable, np.ndarray]:
@@ -110,7 +107,7 @@ def groups_of(songs: Collection, rows: np.ndarray) -> np.ndarray:
     return np.unique(list(map(leader, range(len(rows)))), return_inverse=True)[1]
 
 
-def _examples(songs: Collection, rows: np.ndarray, usable: np.ndarray, category: str) -> Examples:
+def _examples(songs: Collection, rows: np.ndarray, category: str) -> Examples:
     (codes, answers), spellings = songs.answers[category], songs.spellings(category)
     said = [tuple(dict.fromkeys(spellings.get(word, word) for word in a.words)) if a else () for a in answers]
     spoken = rows[codes[rows] > 0]
@@ -120,7 +117,7 @@ def _examples(songs: Collection, rows: np.ndarray, usable: np.ndarray, category:
     words = [word for word, count in uses.most_common(MOST_WORDS) if count >= FEWEST_EXAMPLES]
     if not words:
         return Examples(category, own, {}, ())
-    silent = usable[~np.isin(songs.song_ids[usable], songs.song_ids[codes > 0])]
+    silent = np.flatnonzero(~np.isin(songs.song_ids, songs.song_ids[codes > 0]))
     silent = np.random.default_rng(0).permutation(silent[np.unique(songs.song_ids[silent], return_index=True)[1]])
     lent = _lent(songs, category, {word: uses[word] for word in words}, spoken, silent)
     if not lent and len(words) == 1 and all(own.values()):

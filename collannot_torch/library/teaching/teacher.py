@@ -45,14 +45,14 @@ class Teacher:
         known = {category.name for category in vocabulary.categories} | {"bpm", "key", *vocabulary.value_names}
         own = tuple(Category(field, (), 0, 0) for field in self._corrections.by_field() if field not in known)
         checked = read_fields(fields, replace(vocabulary, categories=vocabulary.categories + own))
-        files = self.refresh(model_file, places.paths) if model_file else list(Scan(self._index, places.paths))
+        files = self._refresh(model_file, places.paths) if model_file else list(Scan(self._index, places.paths))
         songs = list(dict.fromkeys(entry.song for file in files for entry in places.meant(file.path, file.entries)))
         if not songs:
             raise CollannotError("there is no song to correct among these files")
         statement = "SELECT identity FROM songs WHERE id IN (SELECT value FROM json_each(?))"
         self._corrections.add((row[0] for row in self._index.database.execute(statement, json.dumps(songs))), checked)
         if model_file:
-            Evidence(self._index, self._corrections).apply(self._model(model_file), model_file, songs)
+            self._infer(model_file, songs)
         return len(songs)
 
     def corrections(self, places: Places) -> list[dict[str, Any]]:
@@ -98,7 +98,7 @@ class Teacher:
             learnt.tagger.save(draft)
             del learnt
             model_file = ModelFile(draft)
-            self.tag_stored(model_file, songs.model)
+            self._tag_stored(model_file, songs.model)
             self._index.add_model(model_file.identity, path.resolve(), model_file.vocabulary, model_file.modified_ns)
             draft.replace(path)
         finally:
@@ -115,7 +115,7 @@ class Teacher:
         path = own_model_path(self._index.path)
         for model in self._index.models():
             if model.path == path.resolve():
-                self.tag_stored(base, model)
+                self._tag_stored(base, model)
         path.unlink()
         self._drop_own_results()
 
@@ -123,7 +123,7 @@ class Teacher:
         songs, examples = self._examples(base, (), fields)
         return find_doubts(songs, base, examples, limit)
 
-    def refresh(self, model_file: ModelFile, inputs: Sequence[str], summaries: bool = False) -> list[Found]:
+    def _refresh(self, model_file: ModelFile, inputs: Sequence[str], summaries: bool = False) -> list[Found]:
         """Tag what is new or changed among the inputs, and return their files."""
         evidence = Evidence(self._index, self._corrections)
         run = IndexedRun(self._index, model_file, inputs, self._tally, summaries=summaries, evidence=evidence)
@@ -132,25 +132,27 @@ class Teacher:
                 logger.warning(f"{song['path']}: {song['error']}")
         return run.scan.files
 
-    def tag_stored(self, model_file: ModelFile, like: Model) -> None:
-        """Tag all songs that another model has tagged, from their summaries and with the owner's evidence."""
-        model, database = self._model(model_file), self._index.database
-        songs = [song for (song,) in database.execute("SELECT song FROM results WHERE model = ?", like.id)]
-        evidence = Evidence(self._index, self._corrections)
-        for start in track(range(0, len(songs), SONGS_AT_ONCE), "Tagging"):
-            batch = songs[start : start + SONGS_AT_ONCE]
-            new = [song for song in batch if not self._index.has_result(model, song)]
-            pairs = zip(new, self._index.summaries(model_file.settings, new), strict=True)
-            if summaries := {song: summary for song, summary in pairs if summary}:
-                said = zip(summaries, model_file.annotate(list(summaries.values())), strict=True)
-                self._index.add_results(
-                    model, {song: own | {"duration": self._index.duration(song)} for song, own in said}
-                )
-            evidence.apply(model, model_file, batch)
+    def _tag_stored(self, model_file: ModelFile, like: Model) -> None:
+        """Tag all songs that another model has tagged, from their summaries."""
+        rows = self._index.database.execute("SELECT song FROM results WHERE model = ?", like.id)
+        self._infer(model_file, [song for (song,) in rows])
 
-    def present_files(self) -> list[str]:
-        rows = self._index.database.execute("SELECT DISTINCT path FROM files WHERE NOT missing")
-        return list(filter(os.path.isfile, (os.fsdecode(path) for (path,) in rows)))
+    def _infer(self, model_file: ModelFile, songs: list[int]) -> None:
+        model, evidence = self._model(model_file), Evidence(self._index, self._corrections)
+        for start in track(range(0, len(songs), SONGS_AT_ONCE), "Tagging"):
+            evidence.apply(model, model_file, songs[start : start + SONGS_AT_ONCE], add=True)
+
+    def catch_up(self, model_file: ModelFile, folders: Sequence[str] = ()) -> None:
+        """Add the files of some folders, read all tags that have changed, and listen to songs that lack a summary."""
+        database, inside = self._index.database, tuple(f"{Path(folder).resolve()}{os.sep}" for folder in folders)
+        known = (os.fsdecode(path) for (path,) in database.execute("SELECT DISTINCT path FROM files WHERE NOT missing"))
+        paths = [*folders, *filter(os.path.isfile, (path for path in known if not path.startswith(inside)))]
+        tagged = database.execute("SELECT song FROM results WHERE model = ?", self._model(model_file).id)
+        settings = model_file.with_fingerprint()
+        ready = {song for (song,) in tagged if self._index.has_summary(settings, song)}
+        files = Scan(self._index, paths)
+        if new := [file.path for file in files if file.error or not ready.issuperset(e.song for e in file.entries)]:
+            self._refresh(model_file, new, summaries=True)
 
     def _examples(
         self, base: ModelFile, folders: Sequence[str], fields: Sequence[str] | None
@@ -160,14 +162,11 @@ class Teacher:
             raise CollannotError(
                 f"{base.path} needs more of a song than the index keeps; start from a ready-made model"
             )
-        if not (files := self.present_files()) and not folders:
+        self.catch_up(base, folders)
+        if not len(songs := Collection(self._index, self._model(base), self._corrections)):
             raise CollannotError(f"the index {self._index.path} has no songs; name a folder of music")
-        inside = tuple(f"{Path(folder).resolve()}{os.sep}" for folder in folders)
-        self.refresh(base, [*folders, *(file for file in files if not file.startswith(inside))], summaries=True)
-        songs = Collection(self._index, self._model(base), self._corrections)
         rows = songs.rows_below(folders) if folders else np.arange(len(songs))
-        stored = np.array([self._index.has_summary(base.settings, song) for song in songs.song_ids.tolist()], bool)
-        return songs, gather(songs, rows[stored[rows]], np.flatnonzero(stored), fields)
+        return songs, gather(songs, rows, fields)
 
     def _model(self, model_file: ModelFile) -> Model:
         return self._index.add_model(

@@ -50,7 +50,7 @@ def test_what_we_wrote_is_never_learnt(library, music):
     library.write(library.tag(music))
     library.tag(music)
     assert all(b"GENRE=" in song.read_bytes().upper() for song in music.iterdir())
-    assert not gather(library.collection, np.arange(4), np.arange(4), None)
+    assert not gather(library.collection, np.arange(4))
     with pytest.raises(CollannotError, match="no song has labels of your own for 'genre'"):
         library.learn(fields=["genre"])
 
@@ -71,7 +71,7 @@ def test_ready_made_words_stay_unless_a_scheme_of_the_owners_covers_their_music(
     tagged = [song for word in own for song in heard_as("Jazz", 3, word)]
     shelve(library, tmp_path, tagged + heard_as("Jazz", 8) + heard_as("HipHop", 8))
     rows = np.arange(len(library.collection))
-    [examples] = gather(library.collection, rows, rows, None)
+    [examples] = gather(library.collection, rows)
     assert set(examples.words) == words
     assert {word for lent in examples.lent.values() for word in lent} == words - set(own)
 
