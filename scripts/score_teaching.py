@@ -109,26 +109,30 @@ def show(name: str, grades: list) -> None:
     print(f"{name}: {' / '.join(f'{100 * mean:.1f}' for mean in np.atleast_1d(np.mean(grades, 0)))}", flush=True)
 
 
-def score_learn(data: Path, work: Path, base: str, seeds: int) -> None:
-    print("right / AUC, on each fold in turn")
-    for field, songs in {
-        "genre": read_songs(data / "ishkur/labels.csv", "genre"),
-        "mood": read_songs(data / "emotify/labels.csv", "emotion", UNLEARNT_MOODS),
-    }.items():
-        paths, grades = [song.path for song in songs], {"learn, all": [], "learn, five": [], "train, five": []}
-        for fold in range(5):
-            known, tested = ([song for song in songs if (song.fold == fold) == side] for side in (False, True))
-            with library_of(work, base.format(fold=fold), paths, known, field) as library:
-                grades["learn, all"].append(learnt_grade(library, tested, field))
-            for seed in range(seeds):
-                shuffled = np.random.default_rng([fold, seed]).permutation(np.array(known, object))
-                words = set().union(*(song.words for song in songs))
-                five = {song for word in words for song in [song for song in shuffled if word in song.words][:5]}
-                with library_of(work, base.format(fold=fold), paths, five, field) as library:
-                    grades["train, five"].append(trained_grade(library, tested, field))
-                    grades["learn, five"].append(learnt_grade(library, tested, field))
-        for name, own in grades.items():
-            show(f"{field}, {name}", own)
+def compare_with_train(songs: list[Song], field: str, work: Path, base: str, seeds: int) -> None:
+    """Each fold is tested in turn, after learning from all songs of the others or from five for each word."""
+    paths, words = [song.path for song in songs], set().union(*(song.words for song in songs))
+    grades = {"learn, all": [], "learn, five": [], "train, five": []}
+    for fold in range(5):
+        known, tested = ([song for song in songs if (song.fold == fold) == side] for side in (False, True))
+        with library_of(work, base.format(fold=fold), paths, known, field) as library:
+            grades["learn, all"].append(learnt_grade(library, tested, field))
+        for seed in range(seeds):
+            shuffled = np.random.default_rng([fold, seed]).permutation(np.array(known, object))
+            five = {song for word in words for song in [song for song in shuffled if word in song.words][:5]}
+            with library_of(work, base.format(fold=fold), paths, five, field) as library:
+                grades["train, five"].append(trained_grade(library, tested, field))
+                grades["learn, five"].append(learnt_grade(library, tested, field))
+    for name, own in grades.items():
+        show(f"{field}, {name}, right / AUC", own)
+
+
+def score_genres(data: Path, work: Path, base: str, seeds: int) -> None:
+    compare_with_train(read_songs(data / "ishkur/labels.csv", "genre"), "genre", work, base, seeds)
+
+
+def score_moods(data: Path, work: Path, base: str, seeds: int) -> None:
+    compare_with_train(read_songs(data / "emotify/labels.csv", "emotion", UNLEARNT_MOODS), "mood", work, base, seeds)
 
 
 def score_doubts(data: Path, work: Path, base: str, seeds: int) -> None:

@@ -1,5 +1,8 @@
 """The `collannot` command. Each module here is one thin command, and imports torch only when it runs."""
 
+import atexit
+import gc
+import os
 import sys
 
 import typer
@@ -42,6 +45,11 @@ app.command()(export)
 
 
 def main() -> None:
+    # Threads that spin while they wait make two runs on the same cores many times slower.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    # Importing torch makes many lasting objects, which the collector would go through again and again, and at exit.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         with showing_logs():
             app()
