@@ -41,7 +41,7 @@ def decode(source: Source, rate: int = SAMPLE_RATE, *, stereo: bool = False) -> 
                     yield wanted
                 if (position := position + len(block)) >= last:
                     return
-                _check_length(position / rate)
+                check_length(position / rate)
         except av.FFmpegError as error:
             raise AudioError(f"the audio cannot be decoded: {error.strerror}") from error
     if start and position <= first:
@@ -61,7 +61,7 @@ def stated_duration(path: str) -> float:
             return (container.duration or 0) / av.time_base
 
 
-def _check_length(seconds: float) -> None:
+def check_length(seconds: float) -> None:
     if seconds > LONGEST_HOURS * 3600:
         raise AudioError(f"longer than the limit of {LONGEST_HOURS} hours")
 
@@ -82,7 +82,7 @@ def _seek(file: BinaryIO, start: float) -> tuple[float, Iterator[av.AudioFrame]]
 
 def _frames_of_link(link: BinaryIO) -> Iterator[av.AudioFrame]:
     with open_container(link) as container:
-        _check_length((container.duration or 0) / av.time_base)
+        check_length((container.duration or 0) / av.time_base)
         yield from _frames(container)
 
 

@@ -7,7 +7,10 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import av
+
 from collannot_torch.audio.container import audio_stream, open_container, packets, read_links, without_tags
+from collannot_torch.audio.decoding import check_length
 from collannot_torch.audio.files import open_audio
 from collannot_torch.errors import AudioError
 
@@ -40,6 +43,7 @@ def hash_audio(path: str | Path) -> Generator[None, None, bytes]:
 def _pieces(file: BinaryIO) -> Iterator[Any]:
     """The bytes to hash. Where one packet ends and the next begins does not count, since in a WAV that is arbitrary."""
     with open_container(file) as container:
+        check_length((container.duration or 0) / av.time_base)
         codec = audio_stream(container).codec_context
         yield f"{codec.codec.canonical_name} {codec.sample_rate} {codec.layout.nb_channels}\n".encode()
         audio = packets(container)

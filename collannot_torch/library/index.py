@@ -156,9 +156,15 @@ class Index:
                     )
 
     def has_summary(self, settings: FeatureSettings, song: int) -> bool:
+        return bool(self.with_summaries(settings, [song]))
+
+    def with_summaries(self, settings: FeatureSettings, songs: Iterable[int]) -> list[int]:
+        """Those of the songs for which `summaries` has all of the settings' sets, in order of id."""
         recipe_ids = self._recipe_ids(settings)
-        statement = f"SELECT count(*) FROM summaries WHERE song = ? AND {_usable(recipe_ids)}"
-        return self.database.value(statement, int(song), settings.listen_seconds) == len(recipe_ids)
+        statement = f"""SELECT song FROM summaries WHERE {_usable(recipe_ids)}
+            GROUP BY song HAVING count(*) = {len(recipe_ids)}"""
+        rows = self.database.execute(statement, json.dumps(list(map(int, songs))), settings.listen_seconds)
+        return [song for (song,) in rows]
 
     def summaries(self, settings: FeatureSettings, songs: Iterable[int]) -> Iterator[Arrays | None]:
         """Each song's streams of all the settings' sets, or None if it lacks a set.
@@ -166,8 +172,7 @@ class Index:
         A summary of the whole song also serves settings that would hear only a part.
         """
         recipe_ids, songs = self._recipe_ids(settings), map(int, songs)
-        statement = f"""SELECT song, recipe, streams FROM summaries
-            WHERE song IN (SELECT value FROM json_each(?)) AND {_usable(recipe_ids)}"""
+        statement = f"SELECT song, recipe, streams FROM summaries WHERE {_usable(recipe_ids)}"
         while batch := list(islice(songs, SONGS_PER_QUERY)):
             rows = self.database.execute(statement, json.dumps(batch), settings.listen_seconds)
             stored = {(song, recipe): streams for song, recipe, streams in rows}
@@ -230,5 +235,6 @@ class Index:
 
 
 def _usable(recipe_ids: Sequence[int]) -> str:
-    """The condition on summaries of these recipes that cover the whole song, or as many seconds as its parameter."""
-    return f"recipe IN ({', '.join(map(str, recipe_ids))}) AND (heard IS NULL OR heard = ?)"
+    """A condition on summaries. Its parameters are a JSON list of songs, and the seconds that do in place of all."""
+    recipe = f"recipe IN ({', '.join(map(str, recipe_ids))})"
+    return f"song IN (SELECT value FROM json_each(?)) AND {recipe} AND (heard IS NULL OR heard = ?)"

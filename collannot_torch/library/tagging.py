@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import tee
 from typing import TYPE_CHECKING, Any, cast
 
@@ -111,7 +112,15 @@ class IndexedRun:
             return True
         if self._summaries:
             return not self._index.has_summary(self._model_file.with_fingerprint(), song.entry.song)
-        return song.is_new and not self._index.has_summary(self._model_file.settings, song.entry.song)
+        if not song.is_new or song.entry.song in self._summarised:
+            return False
+        return not self._index.has_summary(self._model_file.settings, song.entry.song)
+
+    @cached_property
+    def _summarised(self) -> set[int]:
+        """Of the songs that the scan knew at a glance. One query for all is far quicker than one for each."""
+        songs = (entry.song for found in self.scan.files for entry in found.entries)
+        return set(self._index.with_summaries(self._model_file.settings, songs))
 
     def _listen(self, stretches: Iterable[Stretch]) -> "Generator[Extracted, None, None]":
         """As a generator it loads the model, and torch, only if there is something to listen to."""
