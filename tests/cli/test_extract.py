@@ -24,6 +24,13 @@ def test_good_files_are_written_and_bad_ones_named(tmp_path):
         }
 
 
+def test_the_users_own_embeddings_are_not_replaced(tmp_path):
+    np.savez(output := tmp_path / "mine.npz", song=[1.0])
+    with pytest.raises(CollannotError, match="not written by collannot"):
+        extract(write(tmp_path / "a.wav", tune(1)), "-o", output)
+    assert list(np.load(output)) == ["song"]
+
+
 @pytest.mark.parametrize(
     ("source", "output", "cause"),
     [

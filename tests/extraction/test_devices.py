@@ -2,9 +2,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
+from torch.overrides import TorchFunctionMode
 
+from collannot_torch import Tagger
 from collannot_torch.errors import CollannotError
 from collannot_torch.extraction.devices import choose_device, single_core_threads
+from tests.audio.sounds import tune
 
 
 @pytest.fixture
@@ -46,3 +49,20 @@ def test_our_threads_use_one_core_and_the_users_keep_their_setting():
             assert theirs.submit(torch.get_num_threads).result() == torch.get_num_threads() == 3
     finally:
         torch.set_num_threads(original)
+
+
+def test_tagging_makes_no_float64_which_apples_gpus_lack(musicnn_weights):
+    kinds = set()
+
+    class Watch(TorchFunctionMode):
+        def __torch_function__(self, function, types, arguments=(), options=None):
+            result = function(*arguments, **options or {})
+            kinds.add(getattr(result, "dtype", None))
+            return result
+
+    tagger = Tagger.load("default", "cpu")
+    tagger.tag(tune(1))  # Builds the filters, which happens on the CPU.
+    with Watch():
+        tagger.tag(tune(1))
+    assert torch.float32 in kinds
+    assert kinds.isdisjoint({torch.float64, torch.complex128})
