@@ -53,9 +53,11 @@ def plan_trials(table: LabelTable, split: str | None, folds: int | None, seed: i
         groups = len(np.unique(table.groups))
         count = min(FOLDS, groups) if folds is None else folds
         if groups == 1:
-            raise CollannotError("one artist cannot be divided into folds; use --split paper or a `fold` column")
+            raise CollannotError("one artist cannot be divided into folds; use the paper split or a `fold` column")
         if not 2 <= count <= groups:
-            raise CollannotError(f"--folds {count} is not from 2 to {groups}: the table has {groups} artists")
+            raise CollannotError(
+                f"the number of folds, {count}, is not from 2 to {groups}: the table has {groups} artists"
+            )
         words, trials = f"{count} folds that keep artists together", _each_fold(group_folds(table.groups, count, seed))
     if not all(table.labelled[trial.train].any() for trial in trials):
         raise CollannotError(f"{words}: no labelled songs are left to train on")

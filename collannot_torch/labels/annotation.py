@@ -1,4 +1,4 @@
-"""What is said about one song: the same in Python as on a line of `--format jsonl`."""
+"""What is said about one song: the same in Python as on a line of JSON output."""
 
 from typing import TypedDict
 
