@@ -65,8 +65,8 @@ def train(
 
     check_trainer_options(settings.trainer)
     taught = table if table.splits is None else table.subset(table.splits == "train")
-    counts = {"labels": len(table.vocabulary), "values": len(table.vocabulary.values)}
-    targets = " and ".join(f"{count:,} {kind}" for kind, count in counts.items() if count)
+    counts = {"label": len(table.vocabulary), "value": len(table.vocabulary.values)}
+    targets = " and ".join(f"{count:,} {kind}{'s' * (count > 1)}" for kind, count in counts.items() if count)
     say(f"Training {start or settings.name} on {len(taught):,} songs and {targets}")
     corpus = training.load_songs(table, settings.features, features)
     for path, error in corpus.failures:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from collannot_torch.config import Config
 from collannot_torch.features.streams import Steps
+from collannot_torch.labels.spelling import some
 from collannot_torch.models.extension import LOGITS, PROBABILITIES
 from collannot_torch.models.kernel import COVARIANCE_DIMS, KernelCRF, Statistics
 from collannot_torch.tagger import Tagger
@@ -24,8 +25,8 @@ logger = logging.getLogger(__name__)
 COUPLED_PENALTY_FACTOR = 3.0
 """The penalty search knows no couplings, and those take over much of what labels learn from each other's scores."""
 
-DOUBTFUL_GAIN = 1.0
-"""The log-odds per unit of a score that could not be confirmed. Taking scores for probabilities would need 4."""
+NUDGE = 0.4
+"""A score that could not be confirmed counts this much of one that could, by its spread over the training songs."""
 
 DEAD = 1e-3
 """An embedding's unit is left out if it varies less than this share of the median: other music would saturate it."""
@@ -54,26 +55,37 @@ def prepare_kernel(data: SongDataModule, config: Config, run: Run) -> tuple[Grad
         model.ridge, songs, targets, *(_trust_in_base(model, list(header.layout)) if LOGITS in header.layout else ())
     )
 
-    labels = slice(len(targets.vocabulary))
-    doubtful = len(targets.vocabulary) and not _agree(held_out[:, labels], targets.labels())
-    if doubtful:
-        logger.warning(
-            "The labels of held-out songs could not be told from their features, so the model is little but a guess"
-        )
-        held_out[:, labels] = targets.means[labels]
+    doubtful = _doubtful(held_out, targets)
+    held_out = torch.where(doubtful, targets.means, held_out)
     module = readout_training(tagger, held_out, targets, COUPLED_PENALTY_FACTOR if len(edges) else 1.0)
-    if doubtful:  # The readout learns the labels' frequencies and couplings, which each label's own score only nudges.
-        model.readout.standardise.mean[labels], model.readout.standardise.scale[labels] = targets.means[labels], 1
-        model.readout.common_gain.fill_(DOUBTFUL_GAIN)
-
+    # The readout learns nothing from a doubtful label's score, which then only nudges the label's own frequency.
+    standardise, labels = model.readout.standardise, slice(len(targets.vocabulary))
+    if doubtful[labels].any():
+        departures = model.encode(next(corpus.batches(header.layout, run.device))) - targets.means
+        nudges = NUDGE / departures.square().mean(0).sqrt().clamp(min=1e-5)
+        standardise.mean = targets.means.where(doubtful, standardise.mean)
+        standardise.scale[labels] = nudges.where(doubtful, standardise.scale)[labels]
     return module, data.cross_fitted(tagger, held_out)
 
 
-def _agree(held_out: Tensor, labels: Targets) -> bool:
-    """Leaving a song out tilts its scores against its labels. With no signal to outweigh that, a CRF would learn it."""
-    rates = labels.means
-    products = (held_out - rates) * (labels.columns - rates) * labels.known
-    return bool((products.sum(0) / (rates * (1 - rates))).sum() > 0)
+def _doubtful(held_out: Tensor, targets: Targets) -> Tensor:
+    """The columns of the categories and values whose held-out scores do not agree with the truth.
+
+    Leaving a song out tilts its scores against its labels. With no signal to outweigh that, a CRF would learn to turn
+    them round.
+    """
+    vocabulary, means, labels = targets.vocabulary, targets.means, len(targets.vocabulary)
+    agreement = ((held_out - means) * (targets.columns - means) * targets.known).sum(0)
+    agreement[:labels] /= (means * (1 - means))[:labels]
+    spans = [*vocabulary.spans, *(slice(place, place + 1) for place in range(labels, len(means)))]
+    doubtful, names = torch.zeros_like(means, dtype=torch.bool), []
+    for part, span in zip((*vocabulary.categories, *vocabulary.values), spans, strict=True):
+        if agreement[span].sum() < 0:
+            doubtful[span] = True
+            names.append(part.name)
+    if names:
+        logger.warning(f"Held-out songs could not be told apart in {some(names)}, so that is little but a guess")
+    return doubtful
 
 
 def _fit_statistics(statistics: Statistics, name: str, batches: Iterable[Steps]) -> None:

@@ -6,7 +6,9 @@ import torch
 
 from collannot_torch import Category, Vocabulary
 from collannot_torch.config import load_config
+from collannot_torch.features.streams import Stacked
 from collannot_torch.labels import LabelTable
+from collannot_torch.labels.vocabulary import Value
 from collannot_torch.training import Corpus, train
 
 CONFIG = load_config("fast", ["crf.steps=30"])
@@ -52,3 +54,18 @@ def test_held_out_scores_that_contradict_the_labels_are_not_turned_round(caplog)
     scores = train(songs, CONFIG).predict(songs.songs).scores.numpy()
     assert ((scores > 0.5) == songs.table.present).all() and abs(scores - 0.5).max() < 0.25
     assert "little but a guess" in " ".join(caplog.messages)
+
+
+def test_neither_a_category_nor_a_value_is_turned_round_beside_one_that_can_be_heard(caplog):
+    heard, unheard = np.arange(16) % 2, np.arange(16) // 2 % 2
+    present = np.column_stack([heard, unheard]).astype(bool)
+    categories = (Category("heard", ("a",), 0, 1), Category("unheard", ("b",), 0, 1))
+    vocabulary, values = Vocabulary(categories, values=(Value("depth", 0, 1),)), np.float32(unheard[:, None])
+    table = LabelTable(
+        tuple(map(str, range(16))), False, vocabulary, present, present | True, np.arange(16), values=values
+    )
+    songs = Stacked({"song": np.eye(16), "sound": heard[:, None]})
+    scores, _, said = train(Corpus(table, songs), CONFIG).predict(songs)
+    for column in (scores[:, 1], said[:, 0]):
+        assert column[unheard == 1].mean() > column[unheard == 0].mean()
+    assert "told apart in unheard, depth, so" in " ".join(caplog.messages)
