@@ -138,6 +138,8 @@ def write_program(path: Path, header: Header, tagger: nn.Module, extractor: nn.M
     with _quietly(), replacing(path) as partial:
         with _Traceable(onnx):
             program = torch.export.export(module, example, dynamic_shapes=shapes)
+        program.graph.eliminate_dead_code()  # Such as the beats, which few models read.
+        program.graph_module.recompile()
         (_save_onnx if onnx else _save_torch)(program, json.dumps(description), partial)
 
 
