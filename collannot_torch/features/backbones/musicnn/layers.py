@@ -51,7 +51,7 @@ class PooledFilters(nn.Module):
         self.activation = Activation(filters)
 
     def forward(self, patches: Tensor) -> Tensor:
-        sign = torch.ones_like(self.activation.scale).copysign(self.activation.scale.detach())
+        sign = 1 - 2 * (self.activation.scale < 0).to(patches.dtype)
         matrix = self.as_matrix(self.kernel * sign[:, None, None])
         patches_at_once = 1 if patches.is_cpu else 128  # One patch's responses about fill a core's cache.
         peaks = torch.cat([self.peaks(chunk, matrix) for chunk in patches.split(patches_at_once)])
