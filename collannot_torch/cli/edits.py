@@ -9,6 +9,11 @@ from collannot_torch.cli.formats import Format, csv_lines, json_lines, one_line
 if TYPE_CHECKING:
     from collannot_torch.library.writing import Edit
 
+_AFTER_FAILED_UNDO = (
+    "--undo stays with this run until those files are restored. If one has moved, add its folder: --undo FOLDER.\n"
+    "If you have deleted them, run --undo --skip-failed once. The next --undo then takes back the run before."
+)
+
 
 class EditLog:
     """Tells of each file that was passed over, and keeps count."""
@@ -41,8 +46,7 @@ class EditLog:
     def summary(self, done: str) -> str:
         same = self.files - self.changed - self.failed
         counts = f"{self.changed:,} {'would be ' * self._dry_run}{done}, {same:,} left alone, {self.failed:,} failed."
-        advice = " The next --undo tries those again; --undo --skip-failed sets them aside."
-        return counts + advice if self.failed and done == "restored" else counts
+        return f"{counts}\n{_AFTER_FAILED_UNDO}" if self.failed and done == "restored" else counts
 
 
 def _paragraph(edit: "Edit") -> str:

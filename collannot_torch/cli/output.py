@@ -59,10 +59,15 @@ def writing_to(output: Path) -> Iterator[Path]:
     check_output(output)
     with replacing(output) as draft:
         yield draft
-        with suppress(OSError):
-            receipt = _receipt(draft)
-            receipt.parent.mkdir(parents=True, exist_ok=True)
-            receipt.touch()
+        keep_receipt(draft)
+
+
+def keep_receipt(written: Path) -> None:
+    """Let a later command replace a file with these bytes."""
+    with suppress(OSError):
+        receipt = _receipt(written)
+        receipt.parent.mkdir(parents=True, exist_ok=True)
+        receipt.touch()
 
 
 def _is_replaced(output: Path) -> bool:

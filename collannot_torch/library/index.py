@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, compress, islice
@@ -133,8 +134,30 @@ class Index:
 
     def rewritten(self, path: Path, identity: bytes) -> None:
         """Note that a file's tags were replaced, which spares the next scan from reading its audio."""
-        if (stamp := stamp_of(path)) and stamp.path in self.paths_with(identity):
+        if self.database.writable and (stamp := stamp_of(path)) and stamp.path in self.paths_with(identity):
             self.put_file(stamp, 0, {Entry(self.song_with(identity)): self.journal.own_tags(stamp.path, identity)})
+
+    def recognise(self, stamp: Stamp, identity: bytes) -> None:
+        """Give its identity to a song of format 1, which was known by this stamp or by the digest of this file."""
+        database = self.database
+        statement = """SELECT song FROM files JOIN songs ON songs.id = song
+            WHERE (path, size, modified_ns, changed_ns) = (?, ?, ?, ?) AND identity IS NULL"""
+        earlier = database.value(statement, *stamp)
+        if not earlier and database.value("SELECT 1 FROM contents WHERE size = ?", stamp.size):
+            with suppress(OSError), stamp.path.open("rb") as file:
+                digest = hashlib.file_digest(file, "sha256").digest()
+                earlier = database.value("SELECT song FROM contents WHERE digest = ?", digest)
+        if not earlier:
+            return
+        with database.transaction():
+            database.execute("UPDATE OR IGNORE songs SET identity = ? WHERE id = ?", identity, earlier)
+            # Format 1 took two copies with different tags for two songs, which now become one.
+            if (song := self.song_with(identity)) != earlier:
+                its_results = "song = ? AND model IN (SELECT id FROM models)"
+                database.execute("UPDATE files SET song = ? WHERE song = ?", song, earlier)
+                database.execute(f"UPDATE OR IGNORE results SET song = ? WHERE {its_results}", song, earlier)
+                database.execute(f"DELETE FROM results WHERE {its_results}", earlier)
+            database.execute("DELETE FROM contents WHERE song = ?", earlier)
 
     # Summaries
 

@@ -1,6 +1,5 @@
 """Bring the index up to date with the disk, without decoding any audio."""
 
-import hashlib
 import math
 import os
 import zlib
@@ -112,10 +111,8 @@ class Scan:
         found.stamp = stamp
         tags, tracks = self._index.journal.own_tags(stamp.path, identity), self._sheets.tracks(stamp.path)
         shared = {name: value for name, value in tags.items() if name not in ("title", "bpm", "key")}
-        earlier = self._song_of_format_1(stamp)
+        self._index.recognise(stamp, identity)
         with self._database.transaction():
-            if earlier:
-                self._identify(earlier, identity)
             entries = {
                 Entry(self._index.song_with(identity, start, end), number, start, end): shared | own
                 for number, start, end, own in tracks
@@ -134,27 +131,6 @@ class Scan:
             return False
         self._database.execute("UPDATE files SET path = ? WHERE path = ?", path, self._vacated[song].pop(0))
         return True
-
-    def _song_of_format_1(self, stamp: Stamp) -> int | None:
-        """The song without an identity that was known by this stamp, or by the digest of this whole file."""
-        statement = """SELECT song FROM files JOIN songs ON songs.id = song
-            WHERE (path, size, modified_ns, changed_ns) = (?, ?, ?, ?) AND identity IS NULL"""
-        song = self._database.value(statement, *stamp)
-        if not song and self._database.value("SELECT 1 FROM contents WHERE size = ?", stamp.size):
-            with suppress(OSError), stamp.path.open("rb") as file:
-                digest = hashlib.file_digest(file, "sha256").digest()
-                return self._database.value("SELECT song FROM contents WHERE digest = ?", digest)
-        return song
-
-    def _identify(self, earlier: int, identity: bytes) -> None:
-        """Format 1 took two copies with different tags for two songs, which now become one."""
-        self._database.execute("UPDATE OR IGNORE songs SET identity = ? WHERE id = ?", identity, earlier)
-        if (song := self._index.song_with(identity)) != earlier:
-            self._database.execute("UPDATE files SET song = ? WHERE song = ?", song, earlier)
-            statement = "UPDATE OR IGNORE results SET song = ? WHERE song = ? AND model IN (SELECT id FROM models)"
-            self._database.execute(statement, song, earlier)
-            self._database.execute("DELETE FROM results WHERE song = ? AND model IN (SELECT id FROM models)", earlier)
-        self._database.execute("DELETE FROM contents WHERE song = ?", earlier)
 
     def _note_missing(self, folder: Path, seen: set[bytes]) -> int:
         """Nothing is forgotten, since a missing file may be on a drive that is unplugged."""

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 from collannot_torch.audio.files import ENDINGS
 from collannot_torch.errors import AudioError
+from collannot_torch.library.writing.code_pages import text_of_sheet
 from collannot_torch.library.writing.tags import OwnTags, open_tags, tidy
 
 LARGEST_SHEET = 1 << 20
 FRAMES_PER_SECOND = 75
 
-_CODE_PAGES = ["cp1251", "cp932", "gb18030", "cp949", "big5", "cp1253", "cp1252"]
 _COMMAND = re.compile(r"\s*(?:REM\s+)?(\w+)\s+(.*?)\s*", re.IGNORECASE)
 
 
@@ -107,7 +107,9 @@ def _sheets_in(folder: Path) -> dict[str, list[Track]]:
     for sheet in (folder / name for name in names if name.lower().endswith(".cue")):
         with suppress(OSError):
             files = (
-                parse(_text_of(sheet.read_bytes())) if sheet.is_file() and sheet.stat().st_size < LARGEST_SHEET else {}
+                parse(text_of_sheet(sheet.read_bytes()))
+                if sheet.is_file() and sheet.stat().st_size < LARGEST_SHEET
+                else {}
             )
             for name, tracks in ((PureWindowsPath(name), tracks) for name, tracks in files.items() if len(tracks) > 1):
                 certain[_folded(name.name)] = likely[_folded(name.stem)] = tracks
@@ -118,19 +120,3 @@ def _sheets_in(folder: Path) -> dict[str, list[Track]]:
 
 def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
-
-
-def _text_of(data: bytes) -> str:
-    """A sheet does not say what its encoding is, and most are in the code page of the computer that made them."""
-    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return data.decode("utf-16", "replace")
-    with suppress(UnicodeDecodeError):
-        return data.decode()
-    # Western words have an accent here and there, while other scripts have runs of bytes beyond ASCII.
-    if not re.search(rb"[\x80-\xff]{3}|[\x81-\x83].[\x81-\x83]", data):
-        return data.decode("cp1252", "replace")
-    from charset_normalizer import from_bytes
-
-    titles = b" ".join(line.partition(b'"')[2].rpartition(b'"')[0] for line in data.splitlines() if not line.isascii())
-    guess = from_bytes(titles, cp_isolation=_CODE_PAGES).best()
-    return data.decode(guess.encoding if guess else "cp1252", "replace")

@@ -113,7 +113,7 @@ def _made_alike(draft: Path, path: Path, status: os.stat_result) -> bool:
     """Give the draft the file's owner, permissions and extended attributes, which Python can do only on Linux."""
     if not hasattr(os, "listxattr"):
         return False
-    with suppress(PermissionError):
+    with suppress(OSError):  # Shares and memory cards refuse in several ways.
         if (status.st_uid, status.st_gid) != (draft.stat().st_uid, draft.stat().st_gid):
             os.chown(draft, status.st_uid, status.st_gid)
         shutil.copystat(path, draft)

@@ -23,22 +23,21 @@ STANDARD_NAMES = {"genre": "GENRE", "mood": "MOOD", "bpm": "BPM", "key": "INITIA
 """The fields that players show, and their names in Vorbis comments."""
 
 _OTHER_NAMES = {
-    "GENRES": "genre",
-    "MOODS": "mood",
-    "TEMPO": "bpm",
-    "FBPM": "bpm",
-    "BEATSPERMINUTE": "bpm",
-    "KEY": "key",
+    "genre": "GENRES TCON",
+    "mood": "MOODS TMOO COMM:MUSICMATCHMOOD",
+    "bpm": "TEMPO FBPM TBPM TMPO BEATSPERMINUTE BPM(BEATSPERMINUTE)",
+    "key": "KEY TKEY MUSICALKEY",
 }
-_OTHER_NAMES |= {"TCON": "genre", "TMOO": "mood", "TBPM": "bpm", "TMPO": "bpm", "TKEY": "key", "MUSICALKEY": "key"}
-_FIELD_OF_NAME = {name: field for field, name in STANDARD_NAMES.items()} | _OTHER_NAMES
+_FIELD_OF_NAME = {name: field for field, own in STANDARD_NAMES.items() for name in [own, *_OTHER_NAMES[field].split()]}
 _FIELD_OF_CATEGORY = {"emotion": "mood", "affective": "mood"} | {field: field for field in STANDARD_NAMES}
 
 _PLACEHOLDER = re.compile(
-    r"\W*(|unknown( genre| mood| key)?|other|none|null|n/a|undefined|not set|(no )?genre|no key|255"
-    r"|unbekannt|inconnu|desconocido|sconosciuto)\W*",
+    r"|unknown( (genre|mood|key))?|others?|none|null|n/a|undefined|not set|(no )?genre|no key|255"
+    r"|unbekannt|inconnu|desconocido|sconosciuto",
     re.IGNORECASE,
 )
+FILLERS = " \t\r\n\0\xa0<>[]()?.,;/-\u2013\u2014"
+"""What stands around a placeholder, or alone in its place. Stars, emoji and text in an unknown code page are values."""
 _LONGEST_KEY = 20
 _SHARPS = {"Db": "C#", "Eb": "D#", "Gb": "F#", "Ab": "G#", "Bb": "A#"}
 
@@ -79,7 +78,8 @@ def fields_of(annotation: Annotation) -> dict[str, list[str]]:
     for category, labels in annotation["labels"].items():
         scores, field = annotation["scores"].get(category, {}), field_of_category(category)
         is_wanted = is_written(category) or (category == "kind" and MUSIC not in scores)
-        if is_wanted and (sure := [label for label in labels if scores.get(label, 1) >= SURE]):
+        sure = [label for label in labels if scores.get(label, 1) >= SURE]
+        if is_wanted and sure and field != "bpm":  # Players take only a number there.
             fields[field] = list(dict.fromkeys([*fields.get(field, []), *sure]))
     if annotation.get("bpm"):
         fields["bpm"] = [str(round(annotation["bpm"]))]
@@ -100,7 +100,9 @@ def is_written(category: str) -> bool:
 
 def is_placeholder(field: str, value: str) -> bool:
     """Whether a value is one that programs store where they mean none."""
-    return bool(_PLACEHOLDER.fullmatch(value)) if field != "bpm" or tempo_in(value) is None else not tempo_in(value)
+    if field == "bpm" and (tempo := tempo_in(value)) is not None:
+        return not tempo
+    return bool(_PLACEHOLDER.fullmatch(value.strip(FILLERS)))
 
 
 def tempo_in(text: str) -> float | None:

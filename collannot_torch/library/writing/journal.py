@@ -148,6 +148,8 @@ class Journal:
         with self.transaction():
             self.write("UPDATE records SET digest = ? WHERE id = ?", restored.digest, record)
             self.write("UPDATE writes SET last = ? WHERE id = ?", bearer.digest, write.id)
+            if self.has_clue(write.record, bearer.digest):  # Only we have changed the file since format 1 knew it.
+                self.write("INSERT OR IGNORE INTO clues VALUES (?, ?)", restored.digest, write.record)
 
     def add_write(self, write: Write, patch: bytes | None) -> int:
         """Put a write on top of its record. The `id` that it comes with is ignored."""

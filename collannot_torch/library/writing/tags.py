@@ -11,7 +11,9 @@ from typing import NamedTuple
 from collannot_torch.audio.files import open_audio
 from collannot_torch.errors import AudioError
 from collannot_torch.io.text import printable
+from collannot_torch.library.writing.code_pages import can_be_copied, readable
 from collannot_torch.library.writing.fields import (
+    FILLERS,
     STANDARD_NAMES,
     Change,
     Fields,
@@ -34,9 +36,7 @@ LONGEST_TAG = 200
 
 _CONTAINERS = {"mp3": Mpeg, "wav": Chunked, "aiff": Chunked, "flac": Flac, "ogg": Ogg, "mov": Mp4}
 _CREDITS = {"title": "TITLE", "artist": "ARTIST", "album": "ALBUM", "album_artist": "ALBUMARTIST"}
-_LATIN_1 = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
-_WESTERN_LETTERS = "àáâäåçéëíîóôöúüÁÂÄÅÇÉËÍÎÓÔÖÚÜß"
-"""Letters whose bytes mean the same in the code pages of Western and Central Europe, or are rare in the latter."""
+_NO_CREDIT = re.compile(r"unknown( (artist|album|title|track))?", re.IGNORECASE)
 
 
 class Place(NamedTuple):
@@ -99,10 +99,12 @@ class Tags:
         return fields
 
     def text(self, common: str) -> str:
-        """The first value under a name as Vorbis comments spell it, or nothing."""
-        entries = (entry for block in self._blocks.values() for entry in block.entries)
-        values = (value for entry in entries if common_name(entry.name) == common for value in entry.values)
-        return next(filter(str.strip, values), self._in_ffmpeg.get(common, "")).translate(_LATIN_1).strip()
+        """The values under a name as Vorbis comments spell it, from the first block that has any."""
+        for block in self._blocks.values():
+            values = (value for entry in block.entries if common_name(entry.name) == common for value in entry.values)
+            if text := "; ".join(dict.fromkeys(filter(None, map(readable, values)))):
+                return text
+        return readable(self._in_ffmpeg.get(common, ""))
 
     def own(self, fields: Fields) -> OwnTags:
         return tidy({name: self.text(common) for name, common in _CREDITS.items()}, self.text("DATE"), fields)
@@ -181,9 +183,9 @@ class Tags:
 
     def check_kept_in(self, edited: "Tags") -> None:
         """A second opinion: FFmpeg must find in the edited file every stream and other tag that it found before."""
-        texts = {value.translate(_LATIN_1).strip() for value in edited._in_ffmpeg.values()}
+        texts = {"", *map(readable, edited._in_ffmpeg.values())}
         for name, value in self._in_ffmpeg.items():
-            if value.translate(_LATIN_1).strip() not in {"", *texts} and not field_of_entry(name, [value]):
+            if readable(value) not in texts and not field_of_entry(name, [value]):
                 raise AudioError(
                     f"its blocks of tags disagree or are malformed, and writing would hide its {name.lower()}"
                 )
@@ -210,7 +212,12 @@ class Tags:
             for name, values, _ in block.entries:
                 if isinstance(block, Ape) and not values:
                     raise AudioError(f"a new {main.kind} tag would hide `{printable(name)}` in its APEv2 tag")
-                texts = [_certain(value, block) for value in block.get(name) if value.strip()]
+                texts = [value for value in block.get(name) if value.strip()]
+                if not all(map(can_be_copied, texts)):
+                    raise AudioError(
+                        f"its {block.kind} tag is in an unknown code page, and a new tag would hide or garble it; "
+                        "convert it with a tag editor first"
+                    )
                 if name in ("TCON", "TCO"):
                     texts = [genre for text in texts for genre in genre_names(text) if genre]
                 copy = main.name_for(re.sub("[^ -<>-}]", "_", common_name(name)))
@@ -224,29 +231,13 @@ def _meant(field: str, name: str, values: list[str]) -> list[str]:
     return list(dict.fromkeys(value for value in values if not is_placeholder(field, value)))
 
 
-def _certain(text: str, block: Block) -> str:
-    """Text from an old block, which may be in any code page. A few accented letters in Latin words are Latin-1."""
-    for run in re.finditer("[\udc80-\udcff]+", text):
-        neighbours = text[max(run.start() - 1, 0) : run.end() + 1]
-        if (
-            len(run[0]) > 2
-            or run[0].translate(_LATIN_1).strip(_WESTERN_LETTERS)
-            or not re.search("[A-Za-z]", neighbours)
-        ):
-            raise AudioError(
-                f"its {block.kind} tag is in an unknown code page, and a new tag would hide or garble it; "
-                "convert it with a tag editor first"
-            )
-    return text.translate(_LATIN_1)
-
-
 def tidy(credits: dict[str, str], date: str, fields: Fields) -> OwnTags:
     """A song's tags as the index keeps them: short, printable, and only those that say something."""
-    texts = {name: text for name, text in credits.items() if not re.fullmatch(r"(?i)\W*unknown( \w+)?\W*", text)}
+    texts = {name: text for name, text in credits.items() if not _NO_CREDIT.fullmatch(text.strip(FILLERS))}
     for field in ("genre", "mood", "key"):
         values = (part.strip() for value in fields.get(field, []) for part in value.split(";"))
         texts[field] = ";".join(dict.fromkeys(value for value in values if not is_placeholder(field, value)))
-    tags: OwnTags = {name: printable(text.translate(_LATIN_1)[:LONGEST_TAG]) for name, text in texts.items() if text}
+    tags: OwnTags = {name: printable(readable(text)[:LONGEST_TAG]) for name, text in texts.items() if text}
     if year := re.search("[12][0-9]{3}", date):
         tags["year"] = int(year[0])
     if bpm := next(filter(None, map(tempo_in, fields.get("bpm", []))), None):

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from collannot_torch.audio.files import find_audio
+from collannot_torch.audio.files import Stamp, find_audio
 from collannot_torch.errors import AudioError
 from collannot_torch.io.progress import track
 from collannot_torch.library.writing.journal import OpenWrite
@@ -29,7 +29,12 @@ class Task(NamedTuple):
 def song_of(index: "Index", path: Path) -> bytes:
     from collannot_torch.audio.identity import identify
 
-    return index.identity_at(path) or identify(path)
+    if song := index.identity_at(path):
+        return song
+    stamp, song = Stamp.of(path), identify(path)
+    if index.database.writable:  # Once its tags have changed, nothing would tie a file to results of format 1.
+        index.recognise(stamp, song)
+    return song
 
 
 class Finder:

@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from collannot_torch.audio.files import find_audio
 from collannot_torch.audio.recording import read_waveform
 from collannot_torch.errors import AudioError
 from collannot_torch.features.settings import SAMPLE_RATE
@@ -127,7 +128,7 @@ class Writer:
         """
         with self._journal.turn():
             self._clear_up(write.path.parent for write in self._journal.open_writes())
-            self._clear_up(folder for place in within for folder in _folders_in(place))
+            self._clear_up(Path(path).parent for path in find_audio(within))
             run, tasks = Plan(self._index, within).latest()
             # A copy that has a record of its own can also stand for an original that is gone.
             borne = {claim.top.id for *_, claim in tasks if claim and claim.top and not claim.rivals}
@@ -224,7 +225,7 @@ class Writer:
         with _failing_alone(edit):
             if not claim or not record.song:
                 replaced = _replaced(change for write in history.chain(record.top) for change in write.changes)
-                raise AudioError(f"the song that was written here is gone; name the folder that holds it now{replaced}")
+                raise AudioError(f"the song that was written here is gone{replaced}; if it has moved, name its folder")
             if claim.rivals:
                 names = " or ".join(sorted(str(rival.path) for rival in claim.rivals))
                 raise AudioError(
@@ -307,10 +308,6 @@ def _rewrite(
 def _replaced(changes: Iterable[Change]) -> str:
     old = ", ".join(f"{name} {'; '.join(old)}" for name, old, _ in changes if old)
     return old and f" (it had {old})"
-
-
-def _folders_in(place: Path) -> list[Path]:
-    return [Path(folder) for folder, _, _ in os.walk(place)] or [place.parent]
 
 
 @contextmanager

@@ -167,10 +167,47 @@ def test_the_record_of_a_write_does_not_hold_the_cover_art(library, tmp_path):
     assert max(size for (size,) in library.index.journal.read("SELECT length(patch) FROM writes")) < len(ART) / 10
 
 
-def test_accented_latin_letters_in_id3v1_stay_visible(library, tmp_path):
-    song = song_with(tmp_path, bare(".mp3") + id3v1(b"J\xf3ga"), "a.mp3")
-    assert library.write([annotation_of(song)])[0].changes
-    assert by_taglib(song)["title"] == by_ffmpeg(song)["title"] == "Jóga"
+WESTERN = """Jóga, Mañana, ESPAÑA, ¿Qué?, Crème brûlée, Mylène, Tête à tête, Cœur, Où, Naïve, Non è vero, Così, Però,
+    Coração, Canções, Você, Søren, Kærlighed, Größe, Don\u2019t, Rock \u2019n\u2019 Roll, © 1999"""
+OTHER_CODE_PAGES = {
+    "cp1250": "Dvořák, Večer, Kočka, Řeka, Země, Domů, Píseň, Proč, Teď, Łódź, Będę, Dzień, Być, Noć, Seară, Idő, Tűz",
+    "cp1251": "Песня, Би-2, Я, DJ Грув",
+    "cp1254": "Aşk, Dağ",
+    "cp932": "さくら, 天, 春",
+    "gbk": "爱, 月亮",
+    "utf-8": "Jóga",
+}
+
+
+def test_western_letters_in_an_old_tag_keep_their_bytes_and_every_reader_shows_them_as_before(library, tmp_path):
+    for title in re.split(r",\s+", WESTERN):
+        data = title.encode("cp1252")
+        mp3 = song_with(tmp_path, bare(".mp3") + id3v1(data), f"{data.hex()}.mp3")
+        other = song_with(tmp_path, wav(info(INAM=data)), f"{data.hex()}.wav")
+        before = by_taglib(mp3)["title"], by_mediafile(mp3)["title"]
+        assert [edit.error for edit in library.write(map(annotation_of, [mp3, other]))] == [None] * 2
+        for song in (mp3, other):
+            assert (by_taglib(song)["title"], by_mediafile(song)["title"]) == before
+            assert frame(4, "TIT2", b"\0" + data) in song.read_bytes()
+            assert library.index.journal.own_tags(song, identify(song))["title"] == title
+
+
+@pytest.mark.parametrize("code_page", OTHER_CODE_PAGES)
+def test_an_old_tag_in_another_code_page_is_not_copied(library, tmp_path, code_page):
+    for title in OTHER_CODE_PAGES[code_page].split(", "):
+        song = song_with(tmp_path, bare(".mp3") + id3v1(title.encode(code_page)), "a.mp3")
+        assert "unknown code page" in library.write([annotation_of(song)])[0].error
+
+
+@pytest.mark.parametrize("value", ["Рок".encode("cp1251"), "★★★".encode(), "😀".encode(), b":)", b"808"])
+def test_a_value_without_letters_is_no_placeholder(library, tmp_path, value):
+    songs = [
+        song_with(tmp_path, flac(b"GENRE=" + value), "a.flac"),
+        song_with(tmp_path, id3(4, TCON=b"\3" + value) + bare(".mp3"), "a.mp3"),
+    ]
+    assert [[change.field for change in edit.changes] for edit in library.write(map(annotation_of, songs))] == [
+        ["mood", "COLLANNOT_INSTRUMENT", "bpm", "key"]
+    ] * 2
 
 
 def test_the_format_is_told_from_the_content(library, tmp_path):
@@ -182,7 +219,6 @@ def test_the_format_is_told_from_the_content(library, tmp_path):
 
 REFUSED = {
     "Russian ID3v1": (lambda: bare(".mp3") + id3v1("Песня".encode("cp1251")), "ID3v1 tag is in an unknown code page"),
-    "Czech ID3v1": (lambda: bare(".mp3") + id3v1("Dvořák".encode("cp1250")), "ID3v1 tag is in an unknown code page"),
     "Japanese INFO": (lambda: wav(info(INAM="さくら".encode("cp932"))), "INFO tag is in an unknown code page"),
     "art in APEv2": (lambda: bare(".mp3") + ape(Title=b"Title", Cover=ART), "hide `Cover`"),
     "rival titles": (lambda: bare(".mp3") + ape(Title=b"Another") + id3v1(), "hide its title"),
@@ -222,6 +258,10 @@ def test_a_file_that_cannot_be_kept_whole_is_refused_with_the_cause(library, tmp
         (
             lambda: by_mutagen(bare(".wma"), **{"WM/Genre": "Ska", "WM/BeatsPerMinute": "91"}),
             {"genre": "Ska", "bpm": 91},
+        ),
+        (
+            lambda: flac(b"ALBUM=Unknown Pleasures", b"ARTIST=One", b"ARTIST=Two", b"BPM (beats per minute)=91"),
+            {"album": "Unknown Pleasures", "artist": "One; Two", "bpm": 91},
         ),
         (lambda: b"not audio", {}),
     ],

@@ -121,6 +121,16 @@ def test_a_failed_undo_stays_with_its_run_until_told_to_skip(library, music, tmp
     assert not tags_of(song)
 
 
+def test_the_command_says_how_to_get_past_a_deleted_file(collannot, library, owned):
+    first, second, *_ = annotations(owned)
+    library.write([first], overwrite=True), library.write([second], overwrite=True)
+    (owned / "1.flac").unlink()
+    status, _, messages = collannot("tag", "--undo")
+    assert (status, "it had genre Polka" in messages, "--undo --skip-failed once" in messages) == (1, True, True)
+    assert (collannot("tag", "--undo", "--skip-failed")[0], genres(first["path"])) == (0, ["Jazz"])
+    assert (collannot("tag", "--undo")[0], genres(first["path"])) == (0, ["Salsa"])
+
+
 def test_another_song_under_the_old_name_gets_nothing(library, owned):
     library.write(annotations(owned)[:1], overwrite=True)
     retag(owned / "1.flac", **tags_of(owned / "0.flac"))

@@ -111,6 +111,9 @@ class Block:
     def render(self) -> bytes:
         return b"".join(entry.raw for entry in self.entries)
 
+    def splice(self) -> Splice:
+        return Splice(self.start, self.end, self.render())
+
 
 class Container:
     """The blocks of one kind of file. Players prefer the first, so that is where new entries go."""
@@ -119,4 +122,4 @@ class Container:
 
     def splices(self) -> list[Splice]:
         """The changes to the file that store the changed blocks, with all sizes and offsets that depend on them."""
-        return [Splice(block.start, block.end, block.render()) for block in self.blocks if block.changed]
+        return [block.splice() for block in self.blocks if block.changed]

@@ -81,15 +81,11 @@ class Chunked(Container):
         self.blocks = [*sorted(self._chunks, key=lambda block: isinstance(block, Info)), *leading, *trailing]
 
     def splices(self) -> list[Splice]:
-        inner, outer = [], []
-        for block in (block for block in self.blocks if block.changed):
-            data = block.render()
-            if block in self._chunks:
-                name, start, end = self._chunks[block]
-                missing_padding = bytes((start - self._start) % 2 if start == end else 0)
+        inner, outer = [], [block.splice() for block in self.blocks if block.changed and block not in self._chunks]
+        for block, (name, start, end) in self._chunks.items():
+            if block.changed:
+                data, missing_padding = block.render(), bytes((start - self._start) % 2 if start == end else 0)
                 inner.append(Splice(start, end, data and missing_padding + _chunk(name, data, self._order)))
-            else:
-                outer.append(Splice(block.start, block.end, data))
         size = self._end - self._start - 8 + sum(splice.growth for splice in inner)
         if size >> 32:
             raise AudioError("the file would outgrow the 4 GB that its format allows")

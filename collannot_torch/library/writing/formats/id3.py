@@ -50,7 +50,7 @@ _LONGEST_UNPACKED = 1 << 20
 
 def genre_names(text: str) -> list[str]:
     """The genres that an ID3v2 value such as `17`, `(17)` or `(17)(4)Britpop` stands for."""
-    if match := re.fullmatch(r"((?:\([0-9]{1,3}\))+|[0-9]{1,3}$)(.*)", text):
+    if match := re.fullmatch(r"((?:\([0-9]{1,3}\))+|(?:[01]?[0-9]{1,2}|255)$)(.*)", text):
         numbers = map(int, re.findall("[0-9]+", match[1]))
         return [*(GENRES[number] for number in numbers if number < len(GENRES)), match[2]]
     return [text]
@@ -97,8 +97,10 @@ class Id3v2(Block):
     def encode(self, name: str, values: list[str]) -> list[Entry]:
         frame, _, description = name.partition(":")
         texts = [description] * (frame in _DESCRIBED) + values
-        if "".join(texts).isascii() or self._version == 4:
-            encoding, text = b"\0" if "".join(texts).isascii() else b"\3", b"\0".join(map(encoded, texts))
+        # Bytes of an unknown code page stay as they are, so that each player reads them as it did in the older tag.
+        is_bytes = re.fullmatch("[\0-\x7f\udc80-\udcff]*", "".join(texts))
+        if is_bytes or self._version == 4:
+            encoding, text = b"\0" if is_bytes else b"\3", b"\0".join(map(encoded, texts))
         else:
             encoding, text = b"\1", b"\0\0".join(f"\ufeff{text}".encode("utf-16-le", "surrogatepass") for text in texts)
         body = encoding + b"XXX" * (frame in _WITH_LANGUAGE) + text

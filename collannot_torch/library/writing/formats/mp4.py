@@ -136,7 +136,7 @@ class Mp4(Container):
             width = 8 if start > box.start else 4
             splices.append(Splice(start, start + width, (box.end - box.start + grown.growth).to_bytes(width)))
         splices += [splice for box in self._top for splice in self._shifted(box, grown)]
-        return splices + [Splice(block.start, block.end, block.render()) for block in others if block.changed]
+        return splices + [block.splice() for block in others if block.changed]
 
     def _children(self, box: _Box) -> list[_Box]:
         """QuickTime's `meta` lacks the four bytes of version and flags that MP4's starts with."""

@@ -82,12 +82,10 @@ class Flac(Container):
         self.blocks = [*self._comments, *leading, *trailing_blocks(content, self._end)]
 
     def splices(self) -> list[Splice]:
-        splices = []
-        for block in (block for block in self.blocks if block.changed):
+        splices = [block.splice() for block in self.blocks if block.changed and block not in self._comments]
+        for block in (block for block in self._comments if block.changed):
             data = block.render()
-            if block not in self._comments:
-                splices.append(Splice(block.start, block.end, data))
-            elif self._is_new:
+            if self._is_new:
                 header = bytes([_COMMENTS | _LAST_BLOCK]) + _flac_length(data)
                 splices += [self._no_longer_last, Splice(block.start, block.end, header + data)]
             else:
@@ -156,7 +154,7 @@ class Ogg(Container):
         self.blocks = [Comments(0, body[prefix:length]), *leading]
 
     def splices(self) -> list[Splice]:
-        leading = [Splice(block.start, block.end, block.render()) for block in self.blocks[1:] if block.changed]
+        leading = [block.splice() for block in self.blocks[1:] if block.changed]
         pages, old = self._paginated(self.blocks[0].render()), self._pages
         headers = Splice(old[0].start, old[-1].end, b"".join(page.render() for page in pages))
         return [*leading, headers, *self._renumbered(len(pages) - len(old))]
