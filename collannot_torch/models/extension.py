@@ -15,11 +15,22 @@ from collannot_torch.models.kernel import KernelCRF
 PROBABILITIES, LOGITS = "base_probabilities", "base_logits"
 
 
-def answers(output: Output, mean_field: MeanField) -> Streams:
-    """What a model says as two streams: its probabilities, and its unary potentials. Both end with its values."""
+def answer_widths(vocabulary: Vocabulary) -> dict[str, int]:
+    """The streams of a model's answers: one for each category and one for the values, then all unary potentials.
+
+    Training weighs each stream by itself, and so finds the categories that new labels resemble.
+    """
+    widths = [len(category.labels) for category in vocabulary.categories] + [len(vocabulary.values)]
+    return {f"{PROBABILITIES}_{n}": width for n, width in enumerate(widths) if width} | {LOGITS: sum(widths)}
+
+
+def answers(output: Output, mean_field: MeanField, vocabulary: Vocabulary) -> Streams:
+    """What a model says, as streams. Probabilities are given by their roots, in which a second guess still counts."""
     values = [] if output.values is None else [output.values]
-    said = {LOGITS: output.potentials.unary, PROBABILITIES: mean_field(output.potentials).sigmoid()}
-    return {name: Steps.single(torch.cat([scores, *values], 1)) for name, scores in said.items()}
+    roots = (nn.functional.logsigmoid(mean_field(output.potentials)) / 2).exp()
+    widths = answer_widths(vocabulary)
+    parts = torch.cat([roots, *values, output.potentials.unary, *values], 1).split(list(widths.values()), 1)
+    return dict(zip(widths, map(Steps.single, parts), strict=True))
 
 
 class Extension(nn.Module):
@@ -30,13 +41,13 @@ class Extension(nn.Module):
         assert header.base is not None
         old, whole = header.base.vocabulary, header.vocabulary
         added = Vocabulary(whole.categories[len(old.categories) :], values=whole.values[len(old.values) :])
-        layout = header.layout | dict.fromkeys((LOGITS, PROBABILITIES), StreamShape(len(old) + len(old.values), 1))
-        self.base, self.mean_field = base, MeanField(old)
+        layout = header.layout | {name: StreamShape(width, 1) for name, width in answer_widths(old).items()}
+        self.base, self.mean_field, self.old = base, MeanField(old), old
         self.added = KernelCRF(replace(header, vocabulary=added, layout=layout, base=None))
 
     def forward(self, streams: Streams) -> Output:
         old = self.base(streams)
-        new = self.added(streams | answers(old, self.mean_field))
+        new = self.added(streams | answers(old, self.mean_field, self.old))
         values = [output.values for output in (old, new) if output.values is not None]
         posterior = old.posterior and _beside(old.posterior, new.potentials)
         return Output(_beside(old.potentials, new.potentials), torch.cat(values, 1) if values else None, posterior)

@@ -31,8 +31,8 @@ NUDGE = 0.4
 DEAD = 1e-3
 """An embedding's unit is left out if it varies less than this share of the median: other music would saturate it."""
 
-BASE_VARIANCES = {PROBABILITIES: 0.6, LOGITS: 0.4}
-"""The mix starts with this trust in an extended model's answers, which few songs cannot overturn."""
+BASE_VARIANCE = 0.2
+"""The mix starts with this trust in each stream of an extended model's answers, four times that in one of features."""
 
 
 def prepare_kernel(data: SongDataModule, config: Config, run: Run) -> tuple[GradientTraining, SongDataModule]:
@@ -57,7 +57,8 @@ def prepare_kernel(data: SongDataModule, config: Config, run: Run) -> tuple[Grad
 
     doubtful = _doubtful(held_out, targets)
     held_out = torch.where(doubtful, targets.means, held_out)
-    module = readout_training(tagger, held_out, targets, COUPLED_PENALTY_FACTOR if len(edges) else 1.0)
+    factor, alike = COUPLED_PENALTY_FACTOR if len(edges) else 1.0, LOGITS in header.layout and not doubtful.any()
+    module = readout_training(tagger, held_out, targets, factor, alike=alike)
     # The readout learns nothing from a doubtful label's score, which then only nudges the label's own frequency.
     standardise, labels = model.readout.standardise, slice(len(targets.vocabulary))
     if doubtful[labels].any():
@@ -105,8 +106,10 @@ def _trust_in_base(model: KernelCRF, names: list[str]) -> tuple[Tensor, Tensor]:
         assert isinstance(statistics, Statistics)
         scale = statistics.standardise.scale
         spread = (
-            torch.where(scale > 0, 1 / scale, 0) if name == PROBABILITIES else scale.new_ones(sum(statistics.widths))
+            torch.where(scale > 0, 1 / scale, 0)
+            if name.startswith(PROBABILITIES)
+            else scale.new_ones(sum(statistics.widths))
         )
         importance.append(spread / spread.square().mean().sqrt().clamp(min=1e-12))
-        variances += [BASE_VARIANCES.get(name, 0.6 / len(model.ridge.widths))] * len(statistics.widths)
+        variances += [BASE_VARIANCE / (1 if name.startswith((PROBABILITIES, LOGITS)) else 4)] * len(statistics.widths)
     return importance[0].new_tensor(variances), torch.cat(importance)

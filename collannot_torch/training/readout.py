@@ -23,6 +23,7 @@ PENALTIES = (3.0, 10.0, 30.0, 100.0, 300.0, 1000.0)
 GAIN_PENALTY = 5.0
 """The penalty on a label's departure from the gain that all labels give their own score."""
 
+ALIKE_PENALTY = 100.0
 VALUE_PENALTY = 30.0
 FOLDS = 3
 MOST_SONGS = 3000
@@ -39,9 +40,13 @@ def choose_edges(table: LabelTable, config: Config) -> Tensor:
 
 
 def readout_training(
-    tagger: Tagger, vectors: Tensor, targets: Targets, penalty_factor: float = 1.0
+    tagger: Tagger, vectors: Tensor, targets: Targets, penalty_factor: float = 1.0, *, alike: bool = False
 ) -> GradientTraining:
-    """Standardise the readout's input, and choose on inner splits how much a label learns from the whole vector."""
+    """Standardise the readout's input, and choose on inner splits how much a label learns from the whole vector.
+
+    With `alike`, labels share one curve from score to log-odds unless many songs tell them apart. A few examples of
+    each would only add noise to a ranking that the scores already have.
+    """
     readout, settings = tagger.model.get_submodule("readout"), tagger.header.config.crf
     assert isinstance(readout, Readout)
     vectors, labels = vectors[:, : len(readout.standardise.mean)], targets.labels()
@@ -51,13 +56,18 @@ def readout_training(
     readout.standardise.mean, readout.standardise.scale = moments.mean, moments.inverse(spread)
     readout.base_rates = labels.means.clone()
     readout.bias.copy_(labels.means.logit())
+    scores = slice(len(labels.means))
+    if alike := alike and len(labels.means) > 1:
+        readout.standardise.mean[scores] = moments.mean[scores].mean()
+        readout.standardise.scale[scores] = 1 / spread[scores].square().mean().sqrt()
+        readout.bias.fill_(labels.means.mean().logit())
     shared = 0.0 if readout.weight is None else penalty_factor * choose_penalty(readout.standardise(vectors), labels)
 
     rate, slow = settings.learning_rate, settings.learning_rate / math.sqrt(vectors.shape[1])
     parts = [
         (readout.bias, rate, 0.0),
         (readout.common_gain, rate, 0.0),
-        (readout.gain, rate, GAIN_PENALTY),
+        (readout.gain, rate, ALIKE_PENALTY if alike else GAIN_PENALTY),
         (readout.weight, slow, shared),
         (readout.edge_bias, rate / 2, settings.edge_penalty),
         (readout.edge_weight, slow, 4 * shared),
@@ -65,14 +75,17 @@ def readout_training(
         (readout.value_weight, slow, VALUE_PENALTY),
     ]
     kept = [(parameter, own, penalty) for parameter, own, penalty in parts if parameter is not None]
-    songs = len(vectors)
+
+    def total_penalty() -> Tensor:
+        terms = [penalty * parameter.square().sum() for parameter, _, penalty in kept]
+        terms += [ALIKE_PENALTY * (readout.bias - readout.bias.mean()).square().sum()] if alike else []
+        return torch.stack(terms).sum() / len(vectors)
+
     return GradientTraining(
         tagger,
         learning_rate=rate,
         parameter_groups=[{"params": [parameter], "lr": own, "betas": (0.85, 0.99)} for parameter, own, _ in kept],
-        penalty=lambda: (
-            torch.stack([penalty * parameter.square().sum() for parameter, _, penalty in kept]).sum() / songs
-        ),
+        penalty=total_penalty,
     )
 
 

@@ -38,7 +38,7 @@ def with_answers(base: Tagger, corpus: Corpus) -> Corpus:
     columns: dict[str, torch.Tensor] = {}
     done = 0
     for streams in corpus.batches(base.header.layout, base.device):
-        for name, steps in (streams | answers(base.model(streams), base.decision.mean_field)).items():
+        for name, steps in (streams | answers(base.model(streams), base.decision.mean_field, base.vocabulary)).items():
             if name not in columns:
                 columns[name] = torch.empty(len(corpus.table), steps.values.shape[2])
             columns[name][done : done + len(steps.values)] = steps.mean()

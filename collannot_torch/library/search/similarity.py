@@ -92,7 +92,7 @@ class Sounds:
             pages[page] = np.frombuffer(values, pages.dtype).reshape(PAGE, DIMS)
         vectors = pages.reshape(-1, DIMS)
         is_known = vectors.view(np.int64).any(1)
-        if new := self._with_summaries(np.unique(songs[~is_known[songs]])):
+        if new := self._index.with_summaries(self._settings, np.unique(songs[~is_known[songs]]).tolist()):
             number, fitted = stored[0][:2] if stored else (None, 0)
             if is_known.sum() + len(new) > REFIT_GROWTH * fitted:
                 number, new = None, sorted([*new, *np.flatnonzero(is_known).tolist()])
@@ -124,13 +124,6 @@ class Sounds:
                 number = self._database.insert("spaces", None, self._name, len(songs), packed.getvalue())
             rows = ((number, page, pages[page].tobytes()) for page in {song // PAGE for song in songs})
             self._database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?)", rows)
-
-    def _with_summaries(self, songs: np.ndarray) -> list[int]:
-        if len(songs) > PAGE:  # In an index of format 1, one query rules out all of them.
-            songs = np.intersect1d(
-                songs, [song for (song,) in self._database.rows("SELECT DISTINCT song FROM summaries")]
-            )
-        return [song for song in songs.astype(int).tolist() if self._index.has_summary(self._settings, song)]
 
     def _summaries(self, songs: Iterable[int]) -> list[Arrays]:
         return [summary for summary in self._index.summaries(self._settings, songs) if summary]

@@ -58,8 +58,8 @@ def evidence(answers: Mapping[str, Answer], vocabulary: Vocabulary) -> dict[str,
     for field, answer in answers.items():
         if (number := vocabulary.find_category(field)) is not None and answer.closes(field, vocabulary):
             known[vocabulary.categories[number].name] = answer.meant(field, vocabulary)
-        # Players know no styles, so files have them among their genres.
-        for other in (READY_MADE + field, *["style"] * (field == "genre")):
+        # An owner who corrects a genre to House has named a style.
+        for other in (READY_MADE + field, *["style"] * ((field, answer.source) == ("genre", "correction"))):
             if other not in answers and (labels := answer.meant(other, vocabulary)):
                 known[other] = labels
     return known

@@ -8,10 +8,12 @@ from typing import Any
 from collannot_torch.labels.vocabulary import Vocabulary
 from collannot_torch.library.index import Index, Model
 from collannot_torch.library.model_file import ModelFile
+from collannot_torch.library.search.query import READY_MADE
 from collannot_torch.library.teaching.answers import Answer, evidence, tagged_answer
 from collannot_torch.library.teaching.corrections import Corrections
 
 _IN_FILES = ("genre", "mood")
+_KEPT_PLAIN = {prefix + field for prefix in ("", READY_MADE) for field in _IN_FILES}
 
 
 class Evidence:
@@ -70,10 +72,10 @@ class Evidence:
             return dict(zip(some, said, strict=True))
 
         results = annotated(stale, informed=True)
-        tagged = [song for song in stale if known[song].keys() & _IN_FILES]
+        tagged = [song for song in stale if known[song].keys() & _KEPT_PLAIN]
         plain = index.annotations(model, [song for song in tagged if used.get(song) == {}])
         for song, own in (plain | annotated([song for song in tagged if song not in plain], informed=False)).items():
-            for part, category in product(("labels", "scores"), known[song].keys() & _IN_FILES):
+            for part, category in product(("labels", "scores"), known[song].keys() & _KEPT_PLAIN):
                 results[song][part][category] = own[part][category]
         with index.database.transaction():
             index.database.executemany("DELETE FROM results WHERE model = ? AND song = ?", product([model.id], stale))

@@ -148,8 +148,7 @@ class Teacher:
         known = (os.fsdecode(path) for (path,) in database.execute("SELECT DISTINCT path FROM files WHERE NOT missing"))
         paths = [*folders, *filter(os.path.isfile, (path for path in known if not path.startswith(inside)))]
         tagged = database.execute("SELECT song FROM results WHERE model = ?", self._model(model_file).id)
-        settings = model_file.with_fingerprint()
-        ready = {song for (song,) in tagged if self._index.has_summary(settings, song)}
+        ready = set(self._index.with_summaries(model_file.with_fingerprint(), [song for (song,) in tagged]))
         files = Scan(self._index, paths)
         if new := [file.path for file in files if file.error or not ready.issuperset(e.song for e in file.entries)]:
             self._refresh(model_file, new, summaries=True)
