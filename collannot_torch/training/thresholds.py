@@ -38,6 +38,8 @@ def fit_thresholds(tagger: Tagger, probabilities: Tensor, table: LabelTable, tau
         decision.thresholds = decision.thresholds.where(learnt, 1)
     if tagger.header.config.decision != "expected-f" or not learnt.any():
         return
+    if [(category.fewest, category.most) for category in tagger.vocabulary.categories] == [(1, 1)]:
+        return  # Plain classification is judged by the share that is right, which the most probable label maximises.
 
     def expected(said: Tensor) -> Tensor:
         return torch.stack([(probabilities * said * known).sum(0), ((said + probabilities) * known).sum(0) + 1e-6])

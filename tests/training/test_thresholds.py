@@ -32,8 +32,13 @@ def test_no_change_to_a_labels_threshold_has_a_better_expected_f():
             assert expected_f(probabilities, other) <= expected_f(probabilities, said) + 1e-3
 
 
-def test_one_label_of_six_is_chosen_as_well_as_by_any_shift_towards_the_rare_ones():
+def test_within_a_count_labels_are_chosen_as_well_as_by_any_shift_towards_the_rare_ones():
     probabilities = (torch.randn(500, 6) - 0.7 * torch.arange(6)).softmax(1)
     shifted = (probabilities / probabilities.mean(0) ** power for power in torch.linspace(0, 1, 11))
     best = max(expected_f(probabilities, scores == scores.amax(1, keepdim=True)) for scores in shifted)
-    assert expected_f(probabilities, fitted(probabilities, 1, 1)) >= best - 1e-3
+    assert expected_f(probabilities, fitted(probabilities, 0, 1)) >= best - 1e-3
+
+
+def test_plain_classification_chooses_the_most_probable_label():
+    probabilities = (torch.randn(500, 6) - 0.7 * torch.arange(6)).softmax(1)
+    assert torch.equal(fitted(probabilities, 1, 1), probabilities == probabilities.amax(1, keepdim=True))
