@@ -26,7 +26,7 @@ from collannot_torch.features.streams import Steps
 from collannot_torch.features.texture.cochleagram import BANDS, FRAME_RATE
 from scripts.tempo_and_key.clips import SOUNDFONT, Clip, load, training_clips
 
-SOURCES = {"4q": 1.0, "ishkur": 0.5, "speech": 1.0, "synthetic": 0.5}
+SOURCES = {"4q": 1.0, "ishkur": 0.5, "speech": 2.0, "synthetic": 0.5}
 """How often a clip of each set is drawn."""
 
 GENRE_ODDS = {"Drum & Bass": 2.5, "Hip-Hop": 3, "Downtempo": 2, "Rap": 2}
@@ -152,7 +152,7 @@ def fit(network: nn.Module, loss: Callable, clips: list[Clip], steps: int, rate:
 
 
 RECIPES = {
-    "pulse": (pulse.PulseNetwork, pulse_loss, 10000, 6e-3),
+    "pulse": (pulse.PulseNetwork, pulse_loss, 6000, 6e-3),
     "tonality": (tonality.KeyNetwork, key_loss, 3000, 4e-3),
 }
 """Each set's network, loss, number of steps and peak learning rate."""
