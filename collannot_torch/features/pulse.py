@@ -39,7 +39,7 @@ MULTIPLES = (1 / 4, 1 / 3, 1 / 2, 2 / 3, 3 / 4, 1, 3 / 2, 2, 3, 4)
 CURVES = 8
 REACH = 10 * FRAME_RATE
 FEWEST_BEATS = 3
-TIGHTNESS = 100
+TIGHTNESS = 200
 
 
 def onset_frames(spectra: Spectra) -> Steps:

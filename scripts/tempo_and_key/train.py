@@ -40,7 +40,7 @@ GENRE_BPM = {
 }
 """Where DJs count these genres. The teacher's beats are halved or doubled to fit."""
 
-CLEAR = 0.3
+CLEAR = 0.25
 """From this mean activation on, the teacher's beats are fully believed. Under a quarter of it they are not used."""
 
 
@@ -65,6 +65,9 @@ def pulse_example(clip: Clip, size: int) -> tuple[Tensor, Tensor, list[float]]:
     """A stretch at another speed: its frames and beats, and the numbers that `pulse_loss` names."""
     beats, belief = corrected_beats(clip)
     speed = math.exp(random.gauss(0, 0.05 if clip.genre == "Drum & Bass" else 0.1))
+    if clip.genre in ("Hip-Hop", "Rap") and len(beats) > 3 and random.random() < 0.6:
+        # Few clips of hip-hop are as slow as half the tempo of drum and bass, which is where the two are confused.
+        speed = max(0.75, min(1.1, random.uniform(74, 92) * np.median(np.diff(beats)) / 60))
     size = min(size, int((len(clip.frames) - 1) / speed))
     first = random.uniform(0, len(clip.frames) - 1 - size * speed)
     frames = resampled(clip.frames, first + speed * torch.arange(size))
@@ -128,8 +131,9 @@ def key_loss(network: tonality.KeyNetwork, clips: list[Clip]) -> Tensor:
     target = torch.stack(targets)
     has_key = torch.tensor([clip.keys is None or bool(clip.keys.any()) for clip in clips]).float()
     # A recording whose key the teacher doubts may be a drum track, so it does not count as tonal.
+    # Clips without a key are few, and count four times.
     known = ((target.amax(1) > 0.4) | ~target.any(1)).float()
-    return nn.functional.cross_entropy(keys, target) + binary_loss(tonal, has_key, known)
+    return nn.functional.cross_entropy(keys, target) + binary_loss(tonal, has_key, known * (4 - 3 * has_key))
 
 
 def fit(network: nn.Module, loss: Callable, clips: list[Clip], steps: int, rate: float) -> dict[str, Tensor]:
@@ -152,8 +156,8 @@ def fit(network: nn.Module, loss: Callable, clips: list[Clip], steps: int, rate:
 
 
 RECIPES = {
-    "pulse": (pulse.PulseNetwork, pulse_loss, 6000, 6e-3),
-    "tonality": (tonality.KeyNetwork, key_loss, 3000, 4e-3),
+    "pulse": (pulse.PulseNetwork, pulse_loss, 7000, 6e-3),
+    "tonality": (tonality.KeyNetwork, key_loss, 5000, 4e-3),
 }
 """Each set's network, loss, number of steps and peak learning rate."""
 
