@@ -1,4 +1,3 @@
-import mir_eval
 import numpy as np
 import pytest
 import torch
@@ -69,7 +68,9 @@ def test_pulse_and_tonality_are_the_same_on_a_gpu(extractor, gpu):
 def test_a_drum_loop_has_its_exact_tempo_and_beats_but_no_key(extractor, bpm, kicks):
     found, key, beats = heard(extractor, drums(bpm, kicks))
     assert found == pytest.approx(bpm, abs=0.15)
-    assert mir_eval.beat.f_measure(np.arange(0, 12, 60 / bpm), beats, 0.03) > 0.95
+    # The first beat falls on the first sample, before which there is nothing to rise from.
+    expected = np.arange(60 / bpm, 11.9, 60 / bpm)
+    assert beats[(beats > 0.1) & (beats < 11.9)] == pytest.approx(expected, abs=0.03)
     assert key is None
 
 
