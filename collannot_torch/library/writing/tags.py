@@ -119,7 +119,8 @@ class Tags:
     def change_to(self, field: str, values: list[str]) -> Change | None:
         """What giving a field these values would change. None if the file says that already, and nothing else."""
         held = [(self._blocks[key], name) for found, key, name in self._places() if found == field]
-        old = self.fields().get(field) or [value for block, name in held for value in block.get(name) if value.strip()]
+        placeholders = dict.fromkeys(value for block, name in held for value in block.get(name) if value.strip())
+        old = self.fields().get(field) or list(placeholders)
         said = [(_meant(field, name, block.get(name)), block.adapted(name, values)) for block, name in held]
         is_consistent = all(not meant or parts(field, meant) == parts(field, new or values) for meant, new in said)
         return None if is_consistent and holds({field: old}, field, values) else Change(field, old, values)

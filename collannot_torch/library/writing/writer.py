@@ -134,6 +134,10 @@ class Writer:
             borne = {claim.top.id for *_, claim in tasks if claim and claim.top and not claim.rivals}
             replaced = [task.record for task in tasks if not task.claim and task.record.top in borne]
             tasks = [task for task in tasks if task.claim or task.record.top not in borne]
+            if tasks and self._index.database.writable and not self._dry_run:
+                # A wait that Ctrl-C ends after the last file was restored would send a repeat to the run before.
+                with self._index.database.transaction():
+                    pass
             edits = [self._undo(run, task) for task in track(tasks, "Undoing")]
             for record in [] if self._dry_run else replaced:
                 self._journal.release(record.id)

@@ -135,7 +135,8 @@ def combinations():
         files[f"{b}+{a}.wav"] = wav(tag, lists[a])
     for name in ("none", "v2.3"):
         tag = heads[name] and chunk(b"ID3 ", heads[name], "big")
-        files[f"{name}.aiff"] = chunk(b"FORM", bare(".aiff")[8:] + chunk(b"NAME", b"Title", "big") + tag, "big")
+        credits = chunk(b"NAME", b"Title", "big") + chunk(b"(c) ", b"Label", "big")
+        files[f"{name}.aiff"] = chunk(b"FORM", bare(".aiff")[8:] + credits + tag, "big")
 
     comments = {
         "none": {},

@@ -2,6 +2,9 @@
 
 import os
 import shutil
+import signal
+import sqlite3
+from contextlib import closing
 from itertools import count
 from pathlib import Path
 from random import Random
@@ -9,6 +12,7 @@ from random import Random
 import pytest
 
 from collannot_torch import Library
+from collannot_torch.library import database
 from tests.library.material import annotation_of
 from tests.library.writing.events import annotations, contents, killed_at, retag, swap, tags_of
 from tests.library.writing.tagged_files import bare
@@ -129,6 +133,18 @@ def test_the_command_says_how_to_get_past_a_deleted_file(collannot, library, own
     assert (status, "it had genre Polka" in messages, "--undo --skip-failed once" in messages) == (1, True, True)
     assert (collannot("tag", "--undo", "--skip-failed")[0], genres(first["path"])) == (0, ["Jazz"])
     assert (collannot("tag", "--undo")[0], genres(first["path"])) == (0, ["Salsa"])
+
+
+def test_an_undo_that_is_stopped_while_the_index_is_locked_leaves_its_run_to_the_next(library, music, monkeypatch):
+    first, second, *_ = library.tag(music)
+    library.write([first]), library.write([second])
+    with closing(sqlite3.connect(library.path)) as other, monkeypatch.context() as patch:
+        other.execute("BEGIN IMMEDIATE")
+        patch.setattr(database, "SILENT_SECONDS", 0)
+        patch.setattr(database.logger, "filters", [lambda _: signal.default_int_handler(signal.SIGINT, None)])
+        with pytest.raises(KeyboardInterrupt):
+            library.undo()
+    assert [edit.path for edit in library.undo()] == [second["path"]]
 
 
 def test_another_song_under_the_old_name_gets_nothing(library, owned):

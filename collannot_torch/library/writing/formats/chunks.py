@@ -18,7 +18,7 @@ from collannot_torch.library.writing.formats.blocks import (
 from collannot_torch.library.writing.formats.id3 import Id3v2, leading_blocks, trailing_blocks
 
 Order = Literal["little", "big"]
-_NAME = re.compile(rb"\w[ -~]{3}")
+_NAME = re.compile(rb"\w[ -~]{3}|\(c\) ")  # The last is AIFF's copyright.
 
 
 def _chunks(content: Content | bytes, at: int, end: int, order: Order) -> Iterator[tuple[bytes, int, int, int]]:
