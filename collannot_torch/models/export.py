@@ -151,14 +151,18 @@ def _save_torch(program: ExportedProgram, description: str, path: Path) -> None:
 
 
 def _save_onnx(program: ExportedProgram, description: str, path: Path) -> None:
+    from onnxscript import optimizer
+
     names = ["scores", "chosen", "values"][: len(program.graph_signature.user_outputs)]
     try:
-        # The exporter's optimiser takes minutes on a graph of this size, and onnxruntime has its own.
+        # The exporter's own optimising takes many minutes on a graph of this size, so only constants are folded.
         converted = torch.onnx.export(program, output_names=names, optimize=False, verbose=False)
     except torch.onnx.OnnxExporterError as error:
         cause = str(error.__cause__).splitlines()[0]
         raise CollannotError(f"this model computes something that ONNX cannot, so use .pt2: {cause}") from error
     assert converted is not None
+    optimizer.fold_constants(converted.model)
+    optimizer.remove_unused_nodes(converted.model)
     converted.model.metadata_props[DESCRIPTION] = description
     path.write_bytes(converted.model_proto.SerializeToString())
 
