@@ -8,6 +8,7 @@ import typer
 
 from collannot_torch.cli.console import say
 from collannot_torch.cli.options import IndexOption, LibraryModelOption, TrustOption
+from collannot_torch.cli.output import check_output, keep_receipt
 
 
 class Input(StrEnum):
@@ -29,7 +30,9 @@ def export(
 
     with Library(index, model) as library:
         path = library.model_file.path
+    check_output(output, [path])
     tagger = Tagger.load(path, "cpu", trust_remote_code=trust_remote_code)
     say(f"Tracing {path.stem} from {input} to {len(tagger.vocabulary):,} labels")
     tagger.export(output, input=input.value)
+    keep_receipt(output)
     say(f"Wrote {output}")
