@@ -6,6 +6,7 @@ python scripts/run.py test           the tests; further arguments go to pytest
 
 import hashlib
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -15,13 +16,14 @@ ROOT = Path(__file__).resolve().parent.parent
 ENVIRONMENT = ROOT / ".venv"
 PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 OLDEST_PYTHON = (3, 11)
-EXTRAS = {"--write": "write", "--dry-run": "write", "--undo": "write", "--cluster": "ray"}
+EXTRAS = {r"^serve\b": "serve", r"--cluster": "ray", r"--config[= ].*\blarge\b": "backbones", r"\.onnx\b": "onnx"}
+"""The extra that a command line needs if it matches the pattern."""
 
 
 def extras_for(arguments: "list[str]") -> "set[str]":
     if arguments[:1] == ["test"]:
         return {"dev", *EXTRAS.values()}
-    return {EXTRAS[option] for option in (argument.partition("=")[0] for argument in arguments) if option in EXTRAS}
+    return {extra for pattern, extra in EXTRAS.items() if re.search(pattern, " ".join(arguments))}
 
 
 def install(extras: "set[str]") -> None:

@@ -26,11 +26,11 @@ def script(tmp_path, monkeypatch):
 
 
 def test_it_installs_again_only_for_a_new_extra_or_new_requirements(script):
-    for arguments in ("tag", "tag music", "tag --write", "tag --cluster=auto", "tag --undo", "search jazz"):
+    for arguments in ("tag", "tag music", "serve", "tag --cluster=auto", "serve --open", "search jazz"):
         script.main(arguments.split())
     (script.ROOT / "pyproject.toml").write_text("second")
     script.main(["tag"])
-    assert script.installed == [".", ".[write]", ".[ray,write]", "."]
+    assert script.installed == [".", ".[serve]", ".[ray,serve]", "."]
 
 
 def test_a_failed_installation_stops_the_command_and_is_tried_again(script):
