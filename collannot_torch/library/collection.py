@@ -45,6 +45,7 @@ class Collection:
 
     def __init__(self, index: Index, model: Model, corrections: Corrections) -> None:
         self.index, self.model = index, model
+        self._log = corrections
         self.revision = index.database.revision, corrections.revision
         """Differs from that of any collection that is made after a change, by this process or another."""
         [(tagged, paths, *columns)] = index.database.execute(_FILES, model.id)
@@ -62,6 +63,10 @@ class Collection:
 
     def __len__(self) -> int:
         return len(self.paths)
+
+    @property
+    def is_current(self) -> bool:
+        return self.revision == (self.index.database.revision, self._log.revision)
 
     def column(self, name: str) -> list[Any]:
         """Return one of the files' own tags, or their `track` numbers. A song that lacks it has None."""

@@ -292,6 +292,15 @@ class Library:
         """The labels that can be searched for: the model's and the owner's."""
         return self.collection.vocabulary
 
+    @property
+    def searched_file(self) -> ModelFile | None:
+        """The file of the model whose tags are searched, unless it is gone or holds another model by now."""
+        if self._requested or self.own_model or not self.index.models():
+            return self.model_file
+        with suppress(CollannotError):
+            return None if is_superseded(model := self.searched_model()) else self._load(model.path)
+        return None
+
     def searched_model(self) -> Model:
         models = self.index.models() if self.path.exists() else []
         if self._requested or self.own_model:
@@ -305,10 +314,7 @@ class Library:
 
     @property
     def _finder(self) -> Finder:
-        if not self._latest or self._latest.songs.revision != (
-            self.index.database.revision,
-            self._corrections.revision,
-        ):
+        if not (self._latest and self._latest.songs.is_current):
             model, model_file = self.searched_model(), None
             with suppress(CollannotError):
                 model_file = self._load(model.path)
@@ -326,18 +332,9 @@ class Library:
             known = self._model_files[Path(name)] = ModelFile(name, self._trust_remote_code)
         return known
 
-    @property
-    def searched_file(self) -> ModelFile | None:
-        """The file of the model whose tags are searched, unless it is gone or holds another model by now."""
-        if self._requested or self.own_model or not self.index.models():
-            return self.model_file
-        with suppress(CollannotError):
-            return None if is_superseded(model := self.searched_model()) else self._load(model.path)
-        return None
-
     def _base(self) -> ModelFile:
         """The model that `learn` starts from."""
-        if self._requested:
+        if self._requested and self.model_file.path != own_model_path(self.path).resolve():
             return self.model_file
         if self.own_model:
             path = as_path(self.index.setting("base") or b"default")

@@ -121,13 +121,13 @@ class Selection:
 def playlist_lines(matches: Sequence[Match], path: Path | None = None, music: Sequence[Path] = ()) -> Iterator[str]:
     """Yield the lines of a playlist that is to be saved as `path`, if it is saved.
 
-    Where it lies inside one of the `music` folders, or else inside the folder that the songs share, the paths of the
+    Where it lies inside one of the `music` folders or inside the folder that the songs share, the paths of the
     songs there are relative to it. A path that no line could hold becomes a `file:` URI.
     """
     places = [Path(match["path"]) for match in matches]
     folder = path.resolve().parent if path else None
-    if not music and len({place.anchor for place in places}) == 1:
-        music = [Path(os.path.commonpath([place.parent for place in places]))]
+    if len({place.anchor for place in places}) == 1:
+        music = [*music, Path(os.path.commonpath([place.parent for place in places]))]
     around = [root for root in music if folder and root != root.parent and folder.is_relative_to(root)]
     entries = []
     for place in places:

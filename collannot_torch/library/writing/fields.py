@@ -85,7 +85,9 @@ def fields_of(annotation: Annotation) -> dict[str, list[str]]:
         fields["bpm"] = [str(round(annotation["bpm"]))]
     if annotation.get("key"):
         fields["key"] = [annotation["key"].replace(" major", "").replace(" minor", "m")]
-    return fields
+    # A search result shows the file's own tags, which must not be rewritten and so become ours.
+    held = {name for name, source in annotation.get("own", {}).items() if source == "file"}
+    return {field: values for field, values in fields.items() if field not in held}
 
 
 def corrected_fields(annotation: Annotation) -> list[str]:

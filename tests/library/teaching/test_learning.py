@@ -7,6 +7,7 @@ from collannot_torch import CollannotError, Library
 from collannot_torch.library.teaching.examples import gather, groups_of
 from collannot_torch.library.teaching.review import most_instructive
 from collannot_torch.tagger import Tagger
+from tests.library.material import make_song
 from tests.library.shelves import MODEL, names, shelve, shelve_clusters
 
 
@@ -53,6 +54,12 @@ def test_what_we_wrote_is_never_learnt(library, music):
     assert not gather(library.collection, np.arange(4))
     with pytest.raises(CollannotError, match="no song has labels of your own for 'genre'"):
         library.learn(fields=["genre"])
+
+
+def test_writing_a_search_result_leaves_the_files_own_tag_the_owners(library, tmp_path):
+    library.tag(make_song(tmp_path / "a.flac", tags={"genre": "Bebop"}))
+    [edit] = library.write(library.search("bebop"), overwrite=True, fields=["genre", "bpm"])
+    assert [change.field for change in edit.changes] == ["bpm"]
 
 
 def heard_as(label, count, genre=None):
