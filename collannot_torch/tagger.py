@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import compress, groupby, islice
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -29,7 +29,7 @@ from collannot_torch.models.export import write_program
 from collannot_torch.models.header import Header, locate_model
 from collannot_torch.models.inputs import SKETCH_DIMS, Given, among, batches, evidence_of, select_streams, sketch
 
-Input = str | os.PathLike[str] | np.ndarray | Tensor
+Input = str | Path | np.ndarray | Tensor
 """An audio file, a folder, an .npz of features, or the mono samples of a song at the tagger's `sample_rate`."""
 
 FILES_AT_ONCE = 32
@@ -88,7 +88,9 @@ class Tagger(nn.Module):
             tagger.load_state_dict(state)
         except RuntimeError as error:
             raise CollannotError(f"{path} does not fit the model: {str(error).splitlines()[1].strip()}") from error
-        return tagger.to(choose_device(device)).eval()
+        chosen = choose_device(device)
+        needs_cpu = chosen.type == "mps" and any(tensor.dtype == torch.double for tensor in state.values())
+        return tagger.to("cpu" if needs_cpu else chosen).eval()
 
     def save(self, path: str | Path) -> None:
         write_checkpoint(Path(path), self.header, self.state_dict())
@@ -149,7 +151,7 @@ class Tagger(nn.Module):
                     raise CollannotError(f"{known[name]!r} is no key; write one such as {KEYS[-3]!r}")
                 if name == "bpm":
                     bpm[row] = known[name] or 0
-                    word = sum((known[name] or 0) >= bound for bound in bounds.get(name, ()))
+                    word = sum((known[name] or 0) >= bound for bound in bounds.get("bpm", ()))
                 else:
                     key[row] = KEYS.index(known[name]) if known[name] else -1
                     word = str(known[name]).endswith("minor")
@@ -289,7 +291,7 @@ class Tagger(nn.Module):
         for own, run in groupby(enumerate(inputs), lambda pair: kind(pair[1])):
             sources = dict(run)
             if own == "audio":
-                paths = find_audio(sources.values())
+                paths = find_audio(cast(Iterable[str | Path], sources.values()))
                 settings = self._audio_settings()
                 settings = replace(settings, listen_seconds=None) if whole else settings
                 for file in extract(paths, settings, device=self.device, cluster=cluster, cache=False):

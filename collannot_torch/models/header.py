@@ -88,7 +88,8 @@ class Header:
             msgspec.convert(stored["layout"], Layout),
             stored["reads_audio"],
             tuple((first, second) for first, second in stored["conflicts"]),
-            *(msgspec.convert(stored.get(name, {}), dict[str, int]) for name in ("sizes", "feature_versions")),
+            msgspec.convert(stored.get("sizes", {}), dict[str, int]),
+            msgspec.convert(stored.get("feature_versions", {}), dict[str, int]),
             cls.from_dict(stored["base"]) if stored.get("base") else None,
             stored["identity"],
         )

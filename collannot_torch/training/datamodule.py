@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from pytorch_lightning import LightningDataModule
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
-from collannot_torch.config import Config
+from collannot_torch.config import Config, Statistic
 from collannot_torch.errors import CollannotError
 from collannot_torch.features.streams import Song, Stacked, Streams, collate
 from collannot_torch.features.versions import versions_of
@@ -102,7 +102,7 @@ class SongDataModule(LightningDataModule):
         config = replace(config, features=settings or config.features, start="")
         if not config.kernel.statistics:
             means_only = settings is not None and "duan" not in settings.sets
-            statistics = ("mean",) if means_only else ("mean", "change", "repetition", "covariance")
+            statistics: tuple[Statistic, ...] = ("mean",) if means_only else get_args(Statistic)
             config = replace(config, kernel=replace(config.kernel, statistics=statistics))
         conflicts = find_conflicts(table) if config.decision == "expected-f" else ()
         versions = {} if settings is None else self.train.versions or versions_of(settings)

@@ -19,7 +19,7 @@ from collannot_torch.models.inputs import select_streams
 from collannot_torch.tagger import Tagger
 from collannot_torch.training.data import Targets
 from collannot_torch.training.datamodule import Batch, SongDataModule
-from collannot_torch.training.em import Pieces, expect, fit_background, log_priors, maximise, states_of
+from collannot_torch.training.em import Pieces, expect, fit_background, log_priors, maximise, sample_steps, states_of
 from collannot_torch.training.gradient import GradientTraining, hyperparameters
 from collannot_torch.training.moments import Moments, fit_projection
 from collannot_torch.training.readout import choose_edges, readout_training
@@ -69,13 +69,17 @@ class ExpectationMaximisation(LightningModule):
         layout, edges = corpus.layout(config), choose_edges(corpus.table, config)
 
         def beats() -> Iterator[Tensor]:
-            return (steps.values[steps.mask] for steps in map(side_by_side, corpus.batches(layout, cpu)))
+            for values, lengths in map(side_by_side, corpus.batches(layout, cpu)):
+                yield from (song[:length] for song, length in zip(values, lengths.tolist(), strict=True))
 
-        moments = Moments(beats(), with_covariance=True)
+        moments = Moments(
+            (own.values[own.mask] for own in map(side_by_side, corpus.batches(layout, cpu))), with_covariance=True
+        )
         projection = fit_projection(moments, moments.deviation, config.gmm.variance)
         pairs, dims = edges if config.model == "gmm" else edges[:0], projection.basis.shape[1]
         train, valid = (
-            states_of(*map(torch.tensor, (c.table.present, c.table.known)), pairs) for c in (corpus, data.valid)
+            states_of(torch.tensor(own.present), torch.tensor(own.known), pairs)
+            for own in (corpus.table, data.valid.table)
         )
         terms = monomials(torch.empty(dims), config.gmm.covariance == "full").numel()
         if CROSS_FIT_FOLDS * train.total * config.gmm.components * terms > MOST_SUMS:
@@ -83,6 +87,7 @@ class ExpectationMaximisation(LightningModule):
                 f"{train.total:,} mixtures of {config.gmm.components} {config.gmm.covariance} Gaussians in {dims} "
                 "dimensions are too large to fit; lower gmm.variance or gmm.components, or raise pair_threshold"
             )
+        prior = PSEUDO_STEPS * fit_background(projection(sample_steps(beats, BACKGROUND_POINTS)), config.gmm)
         header = data.header(config, edges=len(edges), components=dims)
         model = GaussianMixtures(header) if config.model == "gmm" else AnchorCRF(header)
         model.projection, model.readout.edges = projection, edges
@@ -91,9 +96,6 @@ class ExpectationMaximisation(LightningModule):
         self.tagger, self.model = Tagger(header, model).requires_grad_(False), model
         self.save_hyperparameters(hyperparameters(header.config))
 
-        share = BACKGROUND_POINTS / moments.count
-        sample = torch.cat([projection(points[torch.rand(len(points)) < share]) for points in beats()])
-        prior = PSEUDO_STEPS * fit_background(sample, config.gmm)
         folds = torch.tensor(group_folds(corpus.inner_groups(), CROSS_FIT_FOLDS, config.seed))
         constants = {"train_states": train.of_songs, "valid_states": valid.of_songs, "folds": folds}
         for name, tensor in (constants | {"totals": prior.new_zeros(2, 2)}).items():
@@ -150,7 +152,8 @@ class ExpectationMaximisation(LightningModule):
         likelihoods would trust them too much.
         """
         model, header, targets = self.model, self.tagger.header, Targets.of(data.train, self.device)
-        heard, folds = [], self.folds.cpu().numpy()
+        heard: list[tuple[Tensor, Tensor, Tensor]] = []
+        folds = self.folds.cpu().numpy()
         for fold in np.unique(folds).tolist():
             self.maximise(without_fold=fold)
             heard += map(model.listen, data.train.subset(folds == fold).batches(header.layout, self.device))

@@ -1,5 +1,6 @@
 """The steps of expectation maximisation, for the mixtures of all states at once."""
 
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import torch
@@ -61,14 +62,29 @@ def maximise(mixtures: Mixtures, sums: Tensor) -> None:
     mixtures.assign(counts / counts.sum(-1, keepdim=True), means, covariances)
 
 
+def sample_steps(songs: Callable[[], Iterable[Tensor]], count: int) -> Tensor:
+    """Up to `count` different steps, spread evenly over the pieces of `count` songs at most, which are read twice."""
+    counts = [-(-len(points) // PIECE_STEPS) for points in songs()]
+    kept = torch.randperm(len(counts))[:count].sort().values.tolist()
+    pieces = [(song, start) for song in kept for start in range(counts[song])]
+    chosen = {pieces[piece] for piece in torch.randperm(len(pieces))[:count].tolist()}
+    sampled = (
+        points[start :: counts[song]]
+        for song, points in enumerate(songs())
+        for start in range(counts[song])
+        if (song, start) in chosen
+    )
+    return torch.cat([piece[torch.randperm(len(piece))[: count // len(chosen)]] for piece in sampled])
+
+
 def fit_background(points: Tensor, settings: GmmSettings) -> Tensor:
     """One mixture of all music, from which every state's starts: its components' mean monomials."""
-    mixture = Mixtures(1, settings.components, points.shape[1], settings.covariance == "full").to(points.device)
-    terms = monomials(points, mixture.full)
+    terms = monomials(points, settings.covariance == "full")
     overall = terms.mean(0).double()
     centres = points[torch.randint(len(points), (settings.components,))]
     nearest = one_hot(torch.cdist(points, centres).argmin(1), len(centres))
     sums = overall + nearest.T.float() @ terms
+    mixture = Mixtures(1, len(centres), points.shape[1], settings.covariance == "full")
     for _ in range(BACKGROUND_ITERATIONS):
         maximise(mixture, sums[None])
         expected, _ = expect(mixture.coefficients()[None], terms[None], torch.ones_like(terms[None, :, 0]))

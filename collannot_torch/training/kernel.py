@@ -80,10 +80,10 @@ def _doubtful(held_out: Tensor, targets: Targets) -> Tensor:
     agreement[:labels] /= (means * (1 - means))[:labels]
     spans = [*vocabulary.spans, *(slice(place, place + 1) for place in range(labels, len(means)))]
     doubtful, names = torch.zeros_like(means, dtype=torch.bool), []
-    for part, span in zip((*vocabulary.categories, *vocabulary.values), spans, strict=True):
+    for name, span in zip([*(own.name for own in vocabulary.categories), *vocabulary.value_names], spans, strict=True):
         if agreement[span].sum() < 0:
             doubtful[span] = True
-            names.append(part.name)
+            names.append(name)
     if names:
         logger.warning(f"Held-out songs could not be told apart in {some(names)}, so that is little but a guess")
     return doubtful

@@ -35,7 +35,7 @@ class Moments:
             low, high = low.minimum(batch.amin(0)), high.maximum(batch.amax(0))
             if products is not None:
                 products.addmm_(rows.T, rows)
-        self.count, shift = count, total / count
+        shift = total / count
         self.mean = (origin + shift).float()
         self.deviation = (squares / count - shift.square()).clamp(min=0).sqrt().float()
         self.range = high - low

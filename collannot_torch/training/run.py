@@ -111,7 +111,7 @@ class Run:
     def trainer(self, epochs: int, callbacks: list[Callback], options: dict[str, Any]) -> Trainer:
         """`options` are the user's, and win over ours. Their callbacks join ours."""
         launch, theirs = self.launch, options.get("callbacks") or []
-        ours = {
+        ours: dict[str, Any] = {
             "max_epochs": epochs,
             "logger": self.logger or False,
             "enable_progress_bar": False,
@@ -161,7 +161,7 @@ class _Progress(Callback):
     def __init__(self, progress: Progress) -> None:
         self.progress = progress
 
-    def on_train_batch_end(self, *_: Any) -> None:  # type: ignore[override]
+    def on_train_batch_end(self, *_: Any) -> None:
         self.progress.advance()
 
 

@@ -28,6 +28,11 @@ def in_vocabulary(table: LabelTable, vocabulary: Vocabulary) -> LabelTable | Non
     soft[:, columns], known[:, columns] = table.targets, table.known
     values = np.full((len(table), len(names)), np.nan, np.float32)
     values[:, [names.index(name) for name in wanted]] = table.values
+    if any(
+        ((column < own.low) | (column > own.high)).any()
+        for column, own in zip(values.T, vocabulary.values, strict=True)
+    ):
+        return None  # The same name on another scale is another value.
     fixed = replace(vocabulary, inferred=False)
     return replace(table, vocabulary=fixed, present=known & (soft >= 0.5), known=known, soft=soft, values=values)
 
@@ -74,8 +79,8 @@ def joined(base: Tagger, added: Tagger, corpus: Corpus, rename: Mapping[str, str
 
 def _making_way(old: Vocabulary, new: Vocabulary, rename: Mapping[str, str]) -> Vocabulary:
     """`old` with other names for the categories and values whose names `new` has too."""
-    taken = {spelling_key(part.name) for part in (*new.categories, *new.values)}
-    names = {part.name: part.name for part in (*old.categories, *old.values)}
+    taken = {spelling_key(name) for name in (*(own.name for own in new.categories), *new.value_names)}
+    names = {name: name for name in (*(own.name for own in old.categories), *old.value_names)}
     for name in names:
         if spelling_key(name) in taken:
             names[name] = rename.get(name, f"base_{name}")
