@@ -37,8 +37,14 @@ SLOWEST_BPM, PER_OCTAVE, CANDIDATES = 40, 60, 175
 FASTEST_BPM = SLOWEST_BPM * 2 ** (CANDIDATES / PER_OCTAVE)
 MULTIPLES = (1 / 4, 1 / 3, 1 / 2, 2 / 3, 3 / 4, 1, 3 / 2, 2, 3, 4)
 CURVES = 8
+"""A tempo is scored by the autocorrelation of this many learnt curves, at each of `MULTIPLES` times its period."""
+
 REACH = 10 * FRAME_RATE
+"""The longest lag, in frames, by which the chosen period is refined."""
+
 FEWEST_BEATS = 3
+"""A section that is shorter than this many beats has no pulse."""
+
 TIGHTNESS = 200
 
 
