@@ -125,10 +125,10 @@ class Run:
             if launch.processes > 1
             else SingleDeviceStrategy(self.device),
         }
+        ours |= options
+        ours["callbacks"] = [*callbacks, *(theirs if isinstance(theirs, list) else [theirs])]
         try:
-            return Trainer(
-                **ours | options | {"callbacks": [*callbacks, *(theirs if isinstance(theirs, list) else [theirs])]}
-            )
+            return Trainer(**ours)
         except (MisconfigurationException, ValueError, TypeError, AttributeError) as error:
             raise CollannotError(f"Lightning refuses the trainer's options: {error}") from error
 
