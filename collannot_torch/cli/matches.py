@@ -60,7 +60,7 @@ def _row(match: "Match") -> str:
         "bpm": f"{match['bpm']:.0f} BPM" if "bpm" in match else "",
         "key": f"{match['key']} {match['camelot']}" if "key" in match else "",
     }
-    for field in own.keys() & match["labels"].keys() - {"tempo", "tonality"}:
+    for field in sorted(own.keys() & match["labels"].keys() - {"tempo", "tonality"}):
         facts[field] = "; ".join(label for label in match["labels"][field] if match["scores"][field][label] == 1)
-    shown = (f"{text}{' (yours)' * (field in own)}" for field, text in sorted(facts.items()) if text)
+    shown = (f"{text}{' (yours)' * (field in own)}" for field, text in facts.items() if text)
     return one_line(f"{match['fit']:4.0%}  {song_line(match)}  {', '.join(shown)}".rstrip())

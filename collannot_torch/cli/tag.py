@@ -66,7 +66,6 @@ def tag(
 ) -> None:
     """Describe songs in words, and remember them for search, similar and report."""
     from collannot_torch.library import Library
-    from collannot_torch.library.writing.fields import check_fields
 
     inputs = inputs or []
     format = format or format_for(output, Format.table)
@@ -95,8 +94,6 @@ def tag(
             raise typer.Exit(1 if log.failed else 0)
 
         vocabulary = library.model_file.vocabulary
-        if names is not None:
-            check_fields(names, vocabulary)
         writer = library.writer(overwrite=overwrite, dry_run=dry_run, fields=names, inputs=inputs) if writes else None
         songs = _with_errors_told(_annotate(library, inputs, given, beats=beats, bpm_range=tempi, cluster=cluster))
         columns = _columns(library, inputs, beats) if format == Format.csv else []

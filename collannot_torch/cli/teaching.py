@@ -62,7 +62,7 @@ def correct(
         if not show:
             count = library.correct(songs, fields)
             verb = "Corrected" if any(value.strip() for value in fields.values()) else "Took back the corrections of"
-            say(f"{verb} {count:,} {'song' if count == 1 else 'songs'}.")
+            say(f"{verb} {_songs(count)}.")
         if show or output or format:
             corrections = library.corrections(songs)
             emit(_correction_lines(corrections, format or format_for(output, Format.table)), output)
@@ -139,6 +139,10 @@ def _names(fields: str | None) -> list[str] | None:
     return [name.strip() for name in fields.split(",") if name.strip()] if fields else None
 
 
+def _songs(count: int) -> str:
+    return f"{count:,} {'song' if count == 1 else 'songs'}"
+
+
 def _cell(value: Any) -> str:
     return ";".join(value) or "-" if isinstance(value, list) else f"{value:g}" if isinstance(value, float) else value
 
@@ -165,7 +169,7 @@ def _lesson_lines(lesson: "Lesson") -> Iterator[str]:
         right = (
             "too few to learn" if category["right"] is None else f"{category['right']:.0%} right on held-out artists"
         )
-        yield one_line(f"{name}: {category['songs']:,} songs, {right}")
+        yield one_line(f"{name}: {_songs(category['songs'])}, {right}")
         learnt = {word: report for word, report in category["words"].items() if report["recall"] is not None}
         width = max(map(len, ["word", *learnt]))
         if learnt:

@@ -5,6 +5,7 @@ import os
 from collections import Counter, deque
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
@@ -15,7 +16,7 @@ import numpy as np
 from collannot_torch.audio.files import Inputs, is_features, listed, stamp_of
 from collannot_torch.errors import CollannotError
 from collannot_torch.labels.annotation import Annotation
-from collannot_torch.labels.vocabulary import Vocabulary
+from collannot_torch.labels.vocabulary import Category, Vocabulary
 from collannot_torch.library.collection import Collection
 from collannot_torch.library.database import Database, as_path, default_index
 from collannot_torch.library.index import Index, Model
@@ -34,6 +35,7 @@ from collannot_torch.library.teaching.review import Question, questions
 from collannot_torch.library.teaching.teacher import Teacher, own_model_path
 from collannot_torch.library.web import write_report
 from collannot_torch.library.writing import Edit, Writer
+from collannot_torch.library.writing.fields import check_fields
 
 if TYPE_CHECKING:
     from collannot_torch.inference.decision import Reason
@@ -173,6 +175,9 @@ class Library:
         inputs: Sequence[str] = (),
     ) -> Writer:
         """`write`, one file at a time."""
+        if fields is not None:
+            own = (Category(field, (), 0, 0) for field in self._corrections.by_field())
+            check_fields(fields, replace(known := self.model_file.vocabulary, categories=(*known.categories, *own)))
         return Writer(self.index, overwrite=overwrite, dry_run=dry_run, fields=fields, inputs=inputs)
 
     def undo(self, inputs: Inputs = (), *, dry_run: bool = False, skip_failed: bool = False) -> list[Edit]:

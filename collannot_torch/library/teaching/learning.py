@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 MOST_SONGS = 12_000
 """A larger library is learnt from a sample of this size, in which rare words keep their songs."""
 
+WRONG_TAGS = 0.05
 SONGS_AT_ONCE = 2048
 ENOUGH_EXAMPLES, ENOUGH_ARTISTS, ENOUGH_RECALL = 20, 5, 0.7
 """A word needs more examples if it has too few songs or artists, and fewer than this share of its songs are found."""
@@ -65,7 +66,7 @@ class Doubt(Address, total=False):
     said: list[str]
     heard: list[str]
     doubt: float
-    """The probability of what was heard, as a share of it and of what was said together."""
+    """The probability that the tag is wrong, were `WRONG_TAGS` of all tags."""
     title: str
     artist: str
 
@@ -177,7 +178,9 @@ def _doubts(
             continue
         span = vocabulary.spans[cast(int, vocabulary.find_category(category))]
         if (best := int(scores[span].argmax())) not in own:
-            odds = float(scores[span][best]) / max(float(scores[span][own].max()), 1e-9)
+            # Bayes' rule, where a wrong tag is as likely to be one word as another.
+            right = max(float(scores[span][own].max()), 1e-9)
+            odds = WRONG_TAGS / (1 - WRONG_TAGS) * (1 - right) / right / (len(scores[span]) - 1)
             yield odds, row, category, said, vocabulary.labels[span][best][1]
 
 
