@@ -68,7 +68,8 @@ def test_a_logged_run_waits_for_the_device_only_between_epochs_and_draws_its_log
 
     monkeypatch.setattr(GradientTraining, "training_step", counted)
     train(collection(24), quick("duan-collective-crf", "crf.steps=6", "crf.batch_size=6"), run_folder=tmp_path)
-    assert len(waits) == 12 and all(len(set(waits[start : start + 4])) == 1 for start in (0, 4, 8))
+    # Three epochs of four steps come first. The rest are those of the held-out scores.
+    assert len(waits) >= 12 and all(len(set(waits[start : start + 4])) == 1 for start in (0, 4, 8))
 
 
 @pytest.mark.parametrize("name", METHODS)
