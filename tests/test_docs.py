@@ -121,7 +121,9 @@ def test_links_lead_to_files_and_headings_that_exist(page):
 def test_the_table_of_settings_has_every_setting_and_its_default():
     defaults = {}
     for name, value in asdict(Config("", FeatureSettings(("",)), "")).items():
-        defaults |= {f"{name}.{key}": own for key, own in value.items()} if isinstance(value, dict) else {name: value}
+        defaults |= (
+            {f"{name}.{key}": own for key, own in value.items()} if isinstance(value, dict) and value else {name: value}
+        )
     del defaults["name"]
     table = prose(ROOT / "docs/training.md").partition("| Setting | Default |")[2].partition("\n\n")[0]
     listed = {name: yaml.safe_load(cell) for name, cell in re.findall(r"^\| `(.+?)` \|(.*?)\|", table, re.MULTILINE)}
