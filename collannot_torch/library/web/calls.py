@@ -162,8 +162,8 @@ def write(library: Library, ids: list[Id], fields: list[str], overwrite: bool, d
     return _summary(edits)
 
 
-def undo(library: Library, dry_run: bool) -> dict[str, Any]:
-    return _summary(library.undo(dry_run=dry_run))
+def undo(library: Library, dry_run: bool, skip_failed: bool = False) -> dict[str, Any]:
+    return _summary(library.undo(dry_run=dry_run, skip_failed=skip_failed))
 
 
 def learn(library: Library) -> object:

@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from collannot_torch.errors import CollannotError
+from collannot_torch.labels.vocabulary import Category, Vocabulary
 from collannot_torch.library.collection import Collection
+from collannot_torch.library.search.query import READY_MADE
 from collannot_torch.library.writing.fields import STANDARD_NAMES, is_written
 
 SCORE_STEPS = 2**16 - 1
@@ -40,10 +42,7 @@ def catalogue(songs: Collection, rows: np.ndarray) -> dict[str, Any]:
     artists = songs.column("artist")
     names = [category.name for category in vocabulary.categories]
     return {
-        "categories": [
-            {"name": c.name, "labels": c.labels, "most": c.most, "isDerived": bool(c.follows)}
-            for c in vocabulary.categories
-        ],
+        "categories": [_category(category, vocabulary) for category in vocabulary.categories],
         "leading": leading,
         "heard": heard,
         "axes": [heard[end] for axis in axes for end in (axis.argmin(), axis.argmax())],
@@ -59,6 +58,20 @@ def catalogue(songs: Collection, rows: np.ndarray) -> dict[str, Any]:
         # The rows that have each label, one label after another.
         "chosen": packed(np.concatenate(having), "<u4"),
         "offsets": packed(np.cumsum([0, *map(len, having)]), "<u4"),
+    }
+
+
+def _category(category: Category, vocabulary: Vocabulary) -> dict[str, Any]:
+    """A category is minor if it says little of most songs, as `kind` does, or if the owner's has taken its place."""
+    is_replaced = category.name.startswith(READY_MADE)
+    return {
+        "name": category.name,
+        "caption": category.name.replace(READY_MADE, "ready-made ").replace("_", " "),
+        "labels": category.labels,
+        "most": category.most,
+        "isDerived": bool(category.follows),
+        "replacedBy": category.name.removeprefix(READY_MADE) if is_replaced else None,
+        "isMinor": is_replaced or (vocabulary.prerequisite or "").startswith(f"{category.name}."),
     }
 
 

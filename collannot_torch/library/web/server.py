@@ -75,17 +75,23 @@ class Server:
 
     def run(self) -> None:
         """Answer requests until Ctrl-C or `stop`, and then wait for the jobs that are under way."""
-        log = logging.getLogger("collannot_torch.io.progress")
-        log.setLevel(logging.DEBUG)
-        log.addHandler(self._jobs)
+        progress, faults = map(logging.getLogger, ("collannot_torch.io.progress", "uvicorn.error"))
+        progress.setLevel(logging.DEBUG)
+        progress.addHandler(self._jobs)
+        faults.addFilter(self._is_serving)
         with self._held:
-            self._held.callback(log.removeHandler, self._jobs)
+            self._held.callback(progress.removeHandler, self._jobs)
+            self._held.callback(faults.removeFilter, self._is_serving)
             with suppress(KeyboardInterrupt):
                 self._uvicorn.run([self._socket])
             self._jobs.finish()
 
     def stop(self) -> None:
         self._uvicorn.should_exit = True
+
+    def _is_serving(self, _: logging.LogRecord) -> bool:
+        """Stopping cuts off the song that is being played, which is no fault to report."""
+        return not self._uvicorn.should_exit
 
     async def _ask(self, function: Callable[..., Any], **arguments: object) -> Any:
         return await asyncio.wrap_future(self._workers[function].begin(partial(function, **arguments)))

@@ -8,6 +8,7 @@ from tests.library.material import make_song
 from tests.library.shelves import shelve
 
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+THRIFTY = ["--disable-gpu", "--disable-software-rasterizer", "--mute-audio"]
 SECONDS = 60
 
 
@@ -17,7 +18,7 @@ def tabs():
     api = pytest.importorskip("playwright.sync_api", reason="needs Playwright")
     executable = shutil.which("chromium") or shutil.which("chromium-browser") or pytest.skip("needs chromium on PATH")
     with api.sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=executable, args=[*OFFLINE, "--disable-gpu"])
+        browser = playwright.chromium.launch(executable_path=executable, args=[*OFFLINE, *THRIFTY])
         opened = {}
 
         def tab(width):

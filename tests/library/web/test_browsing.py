@@ -43,7 +43,7 @@ def page(add, open_page):
     return page
 
 
-def test_the_panel_plays_its_song_and_next_is_always_a_listed_one(page):
+def test_the_panel_plays_next_is_always_a_listed_song_and_space_pauses_after_any_press(page):
     open_song(page, 2)
     press(page, "#details .hero .filled")
     expect_to_play(page, 2)
@@ -54,6 +54,11 @@ def test_the_panel_plays_its_song_and_next_is_always_a_listed_one(page):
     for following in (4, 7):
         press(page, "#skip")
         expect_to_play(page, following)
+    show(page, "labels")
+    press(page, page.get_by_role("button", name=re.compile("^Jazz")))
+    page.keyboard.press("Space")
+    expect(page.locator("audio")).to_have_js_property("paused", True)
+    expect(page.locator("#chips .chip")).to_have_text(["Electronic", "Jazz"])
 
 
 def test_a_filtered_and_sorted_list_is_saved_as_the_playlist_that_the_library_writes(page, library, tmp_path):
@@ -125,16 +130,6 @@ def test_two_genres_or_keys_mean_either_and_any_range_of_tempo_can_be_dragged_or
     page.fill("#slowest", "121")
     page.fill("#fastest", "130")
     expect_listed(page, 4, 5)
-
-
-def test_space_pauses_whatever_was_pressed_last(page):
-    press(page, "#toggle")
-    expect_to_play(page, 1)
-    show(page, "labels")
-    press(page, page.get_by_role("button", name=re.compile("^Jazz")))
-    page.keyboard.press("Space")
-    expect(page.locator("audio")).to_have_js_property("paused", True)
-    expect(page.locator("#chips .chip")).to_have_text("Jazz")
 
 
 @pytest.mark.parametrize("open_page", ["served-1000", "report-phone"], indirect=True)

@@ -31,7 +31,9 @@ class Catalogue {
     this.keys = Array.from(unpack(packed.keys, Uint8Array), (place) => keys[place]);
     this.#loadLabels(packed);
     this.leads = Array.from(unpack(packed.leads, Int16Array), (place) => this.labels[place]);
-    this.axes = packed.axes.map((place) => this.labels[place]);
+    this.axes = packed.axes
+      .map((place) => this.labels[place])
+      .map((label) => (label.category.replacedBy ? label.name : label.caption));
   }
 
   #loadLabels(packed) {
@@ -44,15 +46,17 @@ class Catalogue {
         const rows = chosen.subarray(offsets[place], offsets[place + 1]);
         return { ...label, place, rows, total: rows.length, term: termOf(label) };
       });
+    this.categories.sort((a, b) => (b === this.leading) - (a === this.leading) || a.isMinor - b.isMinor);
     this.heard = packed.heard;
-    const namesakes = Map.groupBy(this.labels, (label) => label.name);
+    const namesakes = Map.groupBy(this.labels, ({ name, category }) => !category.replacedBy && name);
     for (const label of this.labels.toSorted((a, b) => b.total - a.total)) {
       const { name, category } = label;
       category.labels.push(label);
       // "Strong" or "No" says little away from its category, unless a colour shows that.
-      const isVague = category !== this.leading && (VAGUE.test(name) || namesakes.get(name).length > 1);
-      label.caption = isVague ? `${name} ${category.name}` : name;
-      if (category === this.leading) label.colour = colourOf(name);
+      const isVague =
+        category !== this.leading && (category.replacedBy || VAGUE.test(name) || namesakes.get(name).length > 1);
+      label.caption = isVague ? `${name} (${category.caption})` : name;
+      if (category === this.leading && label.total) label.colour = colourOf(name);
     }
   }
 
@@ -92,6 +96,10 @@ class Catalogue {
     };
   }
 }
+
+/** Whether the owner has ruled a label in or out. A tag that the model does not know leaves its own labels open. */
+export const isSettled = (song, { category, place }) =>
+  song.own.has(category.name) && Number.isInteger(song.scores[place]);
 
 /** Whether ascending numbers hold one. */
 export function holds(numbers, wanted) {

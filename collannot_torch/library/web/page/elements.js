@@ -44,7 +44,8 @@ export function cover(song) {
     return `M${polar(21, turns)}L${polar(21.5 + 22 * score, turns)}`;
   });
   const path = svg("path", { d: rays.join(""), "stroke-width": Math.min(6, 130 / rays.length) });
-  const art = song.art && html("img", { src: song.art, alt: "", onerror: ({ target }) => target.remove() });
+  const art =
+    song.art && html("img", { src: song.art, alt: "", loading: "lazy", onerror: ({ target }) => target.remove() });
   return html(
     "span",
     { class: "cover", "--colour": song.colour },
@@ -84,8 +85,11 @@ export function rove(group, buttons) {
 }
 
 /** Whether a key press belongs to a field, a dialog or the browser, and so is no shortcut. */
-export const isTaken = (event) =>
-  event.ctrlKey || event.metaKey || event.altKey || event.target.matches("dialog *, select, input:not([type=range])");
+export function isTaken({ ctrlKey, metaKey, altKey, target, key }) {
+  const isInField =
+    target.matches("dialog, dialog *, input:not([type=range])") || (target.matches("select") && key !== " ");
+  return ctrlKey || metaKey || altKey || isInField;
+}
 
 const NOTICE_SECONDS = 8;
 let noticeTimer;

@@ -1,7 +1,7 @@
 // How numbers, times and keys are written.
 
 export const percent = (share) => `${Math.round(100 * share)}%`;
-export const numeral = (count) => count.toLocaleString("en");
+export const numeral = new Intl.NumberFormat("en").format;
 export const counted = (count, noun) => `${numeral(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 /** The library's messages begin in lower case, to follow a colon. */
@@ -22,7 +22,15 @@ export const KEYS = Object.entries(TONICS).flatMap(([mode, tonics]) =>
     const [note, isMinor] = [tonic.replace("#", "♯").replace("b", "♭"), mode === "minor"];
     const camelot = `${((fifths + 7) % 12) + 1}${isMinor ? "A" : "B"}`;
     const captions = { caption: `${note} ${mode}`, short: isMinor ? `${note}m` : note };
-    return { name: `${tonic} ${mode}`, fifths, isMinor, camelot, term: `key:${camelot}`, ...captions };
+    return {
+      name: `${tonic} ${mode}`,
+      place: fifths + 12 * isMinor,
+      fifths,
+      isMinor,
+      camelot,
+      term: `key:${camelot}`,
+      ...captions,
+    };
   }),
 );
 

@@ -40,7 +40,6 @@ export class Player extends EventTarget {
     byId("volume").oninput = ({ target }) => (audio.volume = target.value);
     audio.onended = () => this.#step(1, false);
     audio.onplay = audio.onpause = audio.onemptied = () => this.showState();
-    audio.onplaying = () => (this.#failures = 0);
     audio.ontimeupdate = () => this.#advance();
     audio.onvolumechange = () => set(byId("volume"), { "--share": audio.volume });
     audio.onerror = () => (this.#sources.length ? this.#load() : this.#giveUp());
@@ -126,7 +125,9 @@ export class Player extends EventTarget {
 
   #giveUp() {
     this.#audio.pause();
-    if (++this.#failures >= MOST_FAILURES_IN_A_ROW) {
+    if (/sink|renderer/i.test(this.#audio.error.message)) {
+      notify("The browser finds no device to play sound on.", "warning");
+    } else if (++this.#failures >= MOST_FAILURES_IN_A_ROW) {
       notify(`Stopped after ${this.#failures} songs that cannot be played. Is their drive connected?`, "warning");
     } else if (!this.#isPaused) {
       notify(`Cannot play ${this.song.file}: ${this.#library.whyUnplayable}`, "warning");
@@ -143,6 +144,7 @@ export class Player extends EventTarget {
   #advance() {
     const { duration, end } = this.song;
     const time = Math.min(this.time, duration);
+    if (time > this.#from) this.#failures = 0;
     set(byId("position"), { max: duration, "aria-valuetext": clock(time), "--share": time / duration }).value = time;
     fill(byId("elapsed"), clock(time));
     fill(byId("length"), clock(Math.round(duration)));

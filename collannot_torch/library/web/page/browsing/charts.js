@@ -76,17 +76,17 @@ export class KeyChart {
   }
 
   show(ids) {
-    const counts = new Map(KEYS.map((key) => [key, 0]));
+    const counts = KEYS.map(() => 0);
     for (const id of ids) {
       const key = catalogue.keys[catalogue.rows[id]];
-      if (key) counts.set(key, counts.get(key) + 1);
+      if (key) counts[key.place]++;
     }
-    const most = Math.max(...counts.values(), 1);
+    const most = Math.max(...counts, 1);
     for (const [key, segment] of this.#segments) {
-      set(segment, { "--level": counts.get(key) / most, "aria-pressed": address.filters.includes(key.term) });
-      fill(segment.firstChild, `${key.caption} (${key.camelot}): ${counted(counts.get(key), "song")}`);
+      set(segment, { "--level": counts[key.place] / most, "aria-pressed": address.filters.includes(key.term) });
+      fill(segment.firstChild, `${key.caption} (${key.camelot}): ${counted(counts[key.place], "song")}`);
     }
-    const fullest = KEYS.find((key) => counts.get(key) === most);
+    const fullest = KEYS.find((key) => counts[key.place] === most);
     fill(byId("commonest"), fullest && `most in ${fullest.caption}`);
     byId("keys").parentNode.hidden = !catalogue.keys.some(Boolean);
   }

@@ -4,7 +4,7 @@ import { catalogue } from "../catalogue.js";
 import { button, byId, coalesced, cover, fill, html, icon, iconButton, names, playButton, set } from "../elements.js";
 import { factsOf, percent } from "../notation.js";
 
-const SCORES_UNFOLDED = 3;
+const SCORES_FOLDED = 3;
 const SOURCES = { correction: "your correction", file: "the file’s tag" };
 
 export class Details {
@@ -37,9 +37,8 @@ export class Details {
     this.#song = song;
     if (!song) return void fill(this.#panel);
     const file = html("section", {}, html("h2", {}, "File"), html("p", {}, song.file), html("p", {}, song.folder));
-    const { scrollTop } = this.#panel;
+    if (isAnother) this.#panel.scrollTop = 0;
     fill(set(this.#panel, { "--colour": song.colour }), this.#hero(song), this.#neighbours, this.#scores(song), file);
-    this.#panel.scrollTop = isAnother ? 0 : scrollTop;
     if (hadFocus) this.#panel.querySelector("button").focus({ preventScroll: true });
     this.#neighbours.inert = isAnother;
     this.#showNeighbours();
@@ -81,22 +80,23 @@ export class Details {
   }
 
   #scores(song) {
-    const sections = catalogue.categories.map(({ name, labels }) => {
+    const sections = catalogue.categories.map(({ name, caption, labels }) => {
       const sorted = labels.toSorted((a, b) => song.scores[b.place] - song.scores[a.place]);
       const source = song.own.has(name) && html("small", { class: "own" }, SOURCES[song.own.get(name)]);
-      const rows = sorted.map((label, rank) => this.#score(song, label, rank));
-      const isBlank = !source && !song.scores[sorted[0].place];
-      return !isBlank && html("section", { "aria-label": name }, html("h2", {}, name, source), rows);
+      const isTelling = (label, rank) =>
+        song.labels.includes(label) || (rank < SCORES_FOLDED && song.scores[label.place] >= 0.005);
+      const rows = (this.#unfolded ? sorted : sorted.filter(isTelling)).map((label) => this.#score(song, label));
+      return (source || rows.length) && html("section", { "aria-label": name }, html("h2", {}, caption, source), rows);
     });
     const values = song.values.map(([name, value]) => {
       return html("div", { class: "score chosen", "--share": value }, scoreCells(name, value.toFixed(2)));
     });
-    const more = button("more", () => unfold(!this.#unfolded));
-    const unfold = (open) => {
-      this.#unfolded = open;
-      fill(set(more, { "aria-expanded": open }), open ? "Fewer scores" : "All scores");
+    const unfold = () => {
+      this.#unfolded = !this.#unfolded;
+      byId("scores").replaceWith(this.#scores(song));
+      byId("scores").lastChild.focus();
     };
-    unfold(this.#unfolded);
+    const more = button("more", unfold, this.#unfolded ? "Fewer scores" : "All scores");
     return html(
       "div",
       { id: "scores" },
@@ -106,11 +106,10 @@ export class Details {
     );
   }
 
-  #score(song, label, rank) {
+  #score(song, label) {
     const score = song.scores[label.place];
-    const isNear = rank < SCORES_UNFOLDED && score >= 0.005;
-    const kind = song.labels.includes(label) ? "chosen" : isNear ? "near" : "far";
-    const [properties, cells] = [{ class: `score ${kind}`, "--share": score }, scoreCells(label.name, percent(score))];
+    const kind = song.labels.includes(label) ? "score chosen" : "score";
+    const [properties, cells] = [{ class: kind, "--share": score }, scoreCells(label.name, percent(score))];
     if (!this.#actions.explain) return html("div", properties, cells);
     const why = html("div", { class: "why" }, "Listening…");
     const ontoggle = async ({ target }) => target.open && fill(why, await this.#actions.explain(song, label));

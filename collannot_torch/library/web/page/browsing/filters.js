@@ -52,6 +52,6 @@ export function showChips() {
     return set(button(term.startsWith("-") ? "chip unwanted" : "chip", remove, caption, icon("cross")), properties);
   };
   const clear = button("more", () => address.go({ text: "", filters: [], order: "fit", reverse: "" }), "Clear all");
-  const isUsual = !address.text && !address.filters.length && address.order === "fit" && !address.reverse;
+  const isUsual = !address.text && !address.filters.length;
   fill(byId("chips"), address.filters.map(describe).map(chip), !isUsual && clear);
 }

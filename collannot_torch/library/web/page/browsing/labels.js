@@ -6,6 +6,7 @@ import { button, byId, fill, html, iconButton, rove, set } from "../elements.js"
 import { numeral } from "../notation.js";
 
 const LABELS_UNFOLDED = 8;
+const MOST_STRIPES = 40;
 
 export class LabelPanel {
   #panel = byId("labels");
@@ -25,7 +26,7 @@ export class LabelPanel {
     }
     const stripe = (label) =>
       among.get(label) && html("i", { title: label.name, "--colour": label.colour, "--count": among.get(label) });
-    fill(byId("blend"), catalogue.leading?.labels.map(stripe));
+    fill(byId("blend"), catalogue.leading?.labels.map(stripe).filter(Boolean).slice(0, MOST_STRIPES));
   }
 
   #showRow(label, count, total) {
@@ -47,9 +48,9 @@ export class LabelPanel {
     rove(this.#panel, [...this.#panel.querySelectorAll(".include, .more")]);
   }
 
-  #section({ name, labels }) {
+  #section({ name, caption, labels }) {
     const rows = labels.map((label) => this.#rows.get(label));
-    const section = html("section", { "aria-label": name }, html("h2", {}, name), rows);
+    const section = html("section", { "aria-label": name }, html("h2", {}, caption), rows);
     if (rows.length <= LABELS_UNFOLDED + 1) return section;
     const rare = rows.slice(LABELS_UNFOLDED);
     const more = button("more", () => unfold(rare[0].hidden));

@@ -1,11 +1,18 @@
 // The listed songs. Only the rows in view exist, so its length costs nothing.
 
+import { isSettled } from "../catalogue.js";
 import { byId, coalesced, fill, html, iconButton, names, playButton, set } from "../elements.js";
 import { clock } from "../notation.js";
 
 const ROW_HEIGHT = 56;
 const SPARE_ROWS = 6;
 const LABELS_IN_ROW = 4;
+
+/** Not the words that follow from the BPM and key beside them, nor the kind that nearly all songs are. */
+function isWorthAPill(label) {
+  const { isDerived, replacedBy, isMinor, labels } = label.category;
+  return !isDerived && !replacedBy && !(isMinor && label === labels[0]);
+}
 
 export class SongList {
   shown = [];
@@ -34,7 +41,7 @@ export class SongList {
   /** Songs that are no longer listed leave the selection, so that nothing unseen is acted on. */
   show(shown) {
     this.shown = shown;
-    set(byId("rows"), { "--count": shown.length });
+    byId("rows").style.height = `${shown.length * ROW_HEIGHT}px`;
     if (this.ticked) this.tick(shown.filter((id) => this.ticked.has(id)));
   }
 
@@ -104,8 +111,8 @@ export class SongList {
 
   #row(song) {
     const { id } = song;
-    const pill = ({ category, colour, caption }) =>
-      html("span", { class: song.own.has(category.name) ? "own" : "", "--colour": colour }, caption);
+    const pill = (label) =>
+      html("span", { class: isSettled(song, label) ? "own" : "", "--colour": label.colour }, label.caption);
     const onclick = (event) => {
       this.#choose(id, event);
       if (event.pointerType === "touch" && !this.ticked) this.#actions.play(id);
@@ -122,7 +129,7 @@ export class SongList {
         { tabindex: -1 },
       ),
       names(song),
-      html("span", { class: "pills" }, song.labels.slice(0, LABELS_IN_ROW).map(pill)),
+      html("span", { class: "pills" }, song.labels.filter(isWorthAPill).slice(0, LABELS_IN_ROW).map(pill)),
       html("span", { class: "fact bpm" }, song.bpm && String(Math.round(song.bpm))),
       html("span", { class: "fact key", title: song.key?.camelot ?? "" }, song.key?.short),
       html("span", { class: "fact length" }, clock(Math.round(song.duration))),

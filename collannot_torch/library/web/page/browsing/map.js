@@ -6,7 +6,7 @@ import { byId, coalesced, fill, html, set } from "../elements.js";
 const MAP_MARGIN = 18;
 const MAP_REACH = 14;
 /** Of more songs an even sample is drawn, which looks the same. */
-const MOST_DOTS = 4000;
+const MOST_DOTS = 2500;
 const SIDES = ["west", "east", "south", "north"];
 
 /** A song's place from the top left, with both axes from 0 to 1. */
@@ -22,6 +22,7 @@ export class SongMap {
   #marker = html("i", { hidden: true });
   #shown = [];
   #pointed;
+  #size = { width: 0, height: 0 };
 
   constructor(library, open) {
     set(this.#frame, { "--margin": `${MAP_MARGIN}px` }).append(...this.#ends, this.#marker);
@@ -38,21 +39,24 @@ export class SongMap {
       const id = this.#songAt(event);
       if (id) open(id);
     };
-    new ResizeObserver(() => catalogue.ids && this.show(this.#shown)).observe(this.#frame);
+    new ResizeObserver(([{ contentRect }]) => {
+      const { width, height } = (this.#size = contentRect);
+      Object.assign(this.#canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
+      if (catalogue.ids) this.show(this.#shown);
+    }).observe(this.#frame);
   }
 
   show(shown) {
     this.#shown = shown;
-    this.#ends.forEach((end, side) => fill(end, catalogue.axes[side]?.caption));
-    const { clientWidth: width, clientHeight: height } = this.#frame;
-    Object.assign(this.#canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
-    const pen = this.#canvas.getContext("2d");
+    this.#ends.forEach((end, side) => fill(end, catalogue.axes[side]));
+    const [{ width, height }, pen] = [this.#size, this.#canvas.getContext("2d")];
+    pen.reset();
     pen.scale(devicePixelRatio, devicePixelRatio);
     const place = this.#placing();
     const draw = (ids, colourOf) => {
-      const stride = Math.ceil(ids.length / MOST_DOTS);
-      const dots = ids.filter((_, at) => at % stride === 0);
-      const radius = Math.max(0.9, Math.min(4, 0.25 * Math.sqrt((width * height) / dots.length)));
+      const length = Math.min(ids.length, MOST_DOTS);
+      const dots = Array.from({ length }, (_, at) => ids[Math.floor((at * ids.length) / length)]);
+      const radius = Math.max(1, Math.min(4, 0.25 * Math.sqrt((width * height) / dots.length)));
       for (const [colour, group] of Map.groupBy(dots, colourOf)) {
         pen.fillStyle = colour;
         for (const [x, y] of group.map(place)) {
@@ -73,7 +77,7 @@ export class SongMap {
   }
 
   #placing() {
-    const [width, height] = [this.#frame.clientWidth, this.#frame.clientHeight].map((size) => size - 2 * MAP_MARGIN);
+    const [width, height] = [this.#size.width, this.#size.height].map((size) => size - 2 * MAP_MARGIN);
     return (id) => {
       const [x, y] = pointOf(id);
       return [MAP_MARGIN + x * width, MAP_MARGIN + y * height];

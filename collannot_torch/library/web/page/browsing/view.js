@@ -108,21 +108,19 @@ export class LibraryView {
     const [asked, before] = [conditions(), this.#listed];
     const question = JSON.stringify([address.text, address.filters, address.order, address.reverse]);
     if (question === before.question && catalogue.revision === before.revision) return;
-    const find = (some, ...order) =>
-      this.#library.find(
-        some.map(({ query }) => query),
-        ...order,
-      );
-    const shown = await find(asked, address.order, Boolean(address.reverse));
+    const queries = (ignored) => asked.filter((other) => other !== ignored).map(({ query }) => query);
+    const shown = await this.#library.find(queries(), address.order, Boolean(address.reverse));
     this.#listed = { question, revision: catalogue.revision };
     this.#showList(shown, question !== before.question);
-    await this.list.draw();
 
     // What would be listed without each condition: for the counts of its own panel, and as a way out of an empty list.
-    const wider = new Map();
-    for (const condition of asked.filter(({ group }) => !shown.length || isPanel(group))) {
-      wider.set(condition, await find(asked.filter((other) => other !== condition)));
-    }
+    const widen = async (condition) => {
+      const others = queries(condition);
+      return [condition, others.length ? await this.#library.find(others) : catalogue.ids];
+    };
+    const widening = asked.filter(({ group }) => !shown.length || isPanel(group)).map(widen);
+    const [, ...widened] = await Promise.all([this.list.draw(), ...widening]);
+    const wider = new Map(widened);
     const without = (group) => wider.get(asked.find((condition) => condition.group === group)) ?? shown;
     this.#labels.show(shown, without);
     this.#tempos.show(without("bpm"));

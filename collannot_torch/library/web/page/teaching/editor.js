@@ -8,10 +8,15 @@ import { library } from "./server.js";
 const LONGEST_PAUSE_BETWEEN_TAPS = 2000;
 
 /** The categories that are the owner's to settle. Others follow from the BPM or the key, or are the ready-made model's. */
-export const teachable = () =>
-  catalogue.categories.filter(({ isDerived, name }) => !isDerived && !name.startsWith("ready_made_"));
+export const teachable = () => catalogue.categories.filter(({ isDerived, replacedBy }) => !isDerived && !replacedBy);
 
-/** A text field that hands over its words at Enter, or when it is left. */
+/** The words of a category, with those of the ready-made one that it has replaced. */
+export function wordsOf(name) {
+  const categories = catalogue.categories.filter((category) => [category.name, category.replacedBy].includes(name));
+  return [...new Set(categories.flatMap(({ labels }) => labels.map((label) => label.name)))];
+}
+
+/** A text field that hands over its words at Enter, or when its `hand` is called. */
 export function wordField(placeholder, take) {
   const input = html("input", { class: "word", placeholder, "aria-label": placeholder, maxlength: 60 });
   const hand = () => {
@@ -124,9 +129,11 @@ class Editor {
         if (!chips.has(word)) own.before(chip(word));
         if (!chosen.has(word)) toggle(word);
       });
-      const state = (label) => chosen.has(label.name) || (counts.get(label) ? "mixed" : false);
-      const sorted = labels.toSorted((a, b) => a.name.localeCompare(b.name));
-      return [sorted.map((label) => chip(label.name, label.colour, state(label))), own];
+      const offer = (word) => {
+        const label = labels.find((other) => other.name === word);
+        return chip(word, label?.colour, chosen.has(word) || (counts?.get(label) ? "mixed" : false));
+      };
+      return [wordsOf(name).sort(new Intl.Collator().compare).map(offer), set(own, { placeholder: "Add a word" })];
     });
   }
 
@@ -148,6 +155,7 @@ class Editor {
       let factor = 1;
       const scale = (by) => {
         if (input.value) return enter(by * input.valueAsNumber);
+        if (common !== undefined) return;
         input.placeholder = `each × ${(factor *= by)}`;
         change((id) => Math.round(factor * catalogue.bpm[catalogue.rows[id]]) || undefined);
       };

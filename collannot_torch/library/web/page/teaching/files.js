@@ -93,25 +93,24 @@ export class FilesView {
 
   /** Show what a job would change, with the button that lets it. */
   async #preview(name, parameters) {
-    const run = async (dry_run) => {
+    const [verb, done] = name === "undo" ? ["Restore", "restored"] : ["Write", "written"];
+    const run = async (more) => {
       byId("writing").inert = true;
-      const job = await library.run(name, { ...parameters, dry_run }).finally(() => (byId("writing").inert = false));
+      const job = await library.run(name, { ...parameters, ...more }).finally(() => (byId("writing").inert = false));
       if (job.error) throw new Error(job.error);
-      return job.result;
+      show(job.result, more.dry_run);
     };
-    const show = ({ changed, failed, edits, more }, outcome, action) => {
-      const text = `${counted(changed, "file")} ${outcome}${failed ? `, and ${numeral(failed)} cannot be` : ""}.`;
-      const top = html("div", { class: "bar" }, html("b", { class: "grow" }, text), changed && action);
+    const show = ({ changed, failed, edits, more }, isPlan) => {
+      const failures = failed ? `, and ${numeral(failed)} cannot be` : "";
+      const text = `${counted(changed, "file")} ${isPlan ? "would be " : ""}${done}${failures}.`;
+      const confirm = button("plain strong", () => run({ dry_run: false }), `${verb} ${counted(changed, "file")}`);
+      // Undoing stays with one write for as long as any of its files fails.
+      const setAside = button("plain", () => run({ dry_run: false, skip_failed: true }), "Set these aside");
+      const action = isPlan && changed ? confirm : name === "undo" && failed && setAside;
+      const top = html("div", { class: "bar" }, html("b", { class: "grow" }, text), action);
       fill(byId("edits"), top, editTable(edits), more && html("p", {}, `There are ${numeral(more)} more.`));
     };
-    const [verb, done] = name === "undo" ? ["Restore", "restored"] : ["Write", "written"];
-    const plan = await run(true);
-    const confirm = button(
-      "plain strong",
-      async () => show(await run(false), done),
-      `${verb} ${counted(plan.changed, "file")}`,
-    );
-    show(plan, `would be ${done}`, confirm);
+    await run({ dry_run: true });
   }
 }
 

@@ -1,8 +1,9 @@
 // What the library finds by looking through all its songs: doubtful tags, and copies of one recording.
 
 import { catalogue } from "../catalogue.js";
-import { button, byId, fill, html, icon, names, playButton, set } from "../elements.js";
+import { button, byId, fill, html, icon, iconButton, names, playButton, set } from "../elements.js";
 import { clock, counted, sentence } from "../notation.js";
+import { correctSongs } from "./editor.js";
 import { library } from "./server.js";
 
 const FINDINGS_AT_A_TIME = 40;
@@ -61,7 +62,8 @@ export class DoubtsView extends FindingsView {
     };
     const option = (heading, words) =>
       button("answer", () => settle(words), html("small", {}, heading), html("span", {}, words.join(", ") || "none"));
-    const ask = () => fill(verdict, option(`Keep the ${category}`, said), option("It sounds like", heard));
+    const other = iconButton("round", "pencil", "Something else", () => correctSongs([id], this.player));
+    const ask = () => fill(verdict, option(`Keep the ${category}`, said), option("It sounds like", heard), other);
     const play = () => this.player.playOrPause(id, { list: () => [id] });
     return html("article", { class: "card doubt" }, playButton(song, play), names(song), ask());
   }

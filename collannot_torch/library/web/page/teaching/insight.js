@@ -1,7 +1,7 @@
 // What the model heard in one song: its labels over time, and why it gave each.
 
 import { address } from "../address.js";
-import { catalogue } from "../catalogue.js";
+import { catalogue, isSettled } from "../catalogue.js";
 import { byId, coalesced, fill, html, set } from "../elements.js";
 import { clock, percent } from "../notation.js";
 import { call } from "./server.js";
@@ -35,9 +35,14 @@ export class Timeline {
     const scoresOf = ({ category, name }) => sections.map(({ scores }) => scores[category.name]?.[name] ?? 0);
     const spread = (label) => Math.max(...scoresOf(label)) - Math.min(...scoresOf(label));
     const heard = catalogue.labels.filter(({ category, name }) => {
-      return !category.isDerived && sections.some(({ labels }) => labels[category.name]?.includes(name));
+      return (
+        !category.isDerived &&
+        !category.replacedBy &&
+        sections.some(({ labels }) => labels[category.name]?.includes(name))
+      );
     });
-    const weight = (label) => (label === song.labels[0] ? 2 : spread(label));
+    const lead = song.labels.find((label) => heard.includes(label));
+    const weight = (label) => (label === lead ? 2 : spread(label));
     const lane = (label) => {
       const cell = (score, at) => {
         const { start, end } = sections[at];
@@ -60,9 +65,16 @@ export class Timeline {
   });
 }
 
+/** A cause may name a label with its category, as in `not mood.Calm`. */
+function plainly(cause) {
+  const [, not = "", name] = cause.match(/^(not )?(.*)$/s);
+  return not + (catalogue.labels.find((label) => `${label.category.name}.${label.name}` === name)?.caption ?? name);
+}
+
 /** The pushes for and against a label, as bars to the right and to the left. */
-export async function explain(song, { category, name }) {
-  if (song.own.has(category.name)) {
+export async function explain(song, label) {
+  const { category, name } = label;
+  if (isSettled(song, label)) {
     return song.own.get(category.name) === "file"
       ? "The file’s own tag settles this."
       : "Your correction settles this.";
@@ -74,6 +86,6 @@ export async function explain(song, { category, name }) {
   return pushes.map(([cause, push]) => {
     const figure = html("small", { title: "log-odds" }, `${push < 0 ? "−" : "+"}${Math.abs(push).toFixed(1)}`);
     const properties = { class: push < 0 ? "down" : "up", "--share": Math.abs(push) / longest };
-    return html("div", properties, html("span", { title: cause }, cause), html("i"), figure);
+    return html("div", properties, html("span", { title: cause }, plainly(cause)), html("i"), figure);
   });
 }

@@ -1,9 +1,9 @@
 // The queue of songs whose answers would teach the most, and what learning has made of the answers.
 
-import { catalogue } from "../catalogue.js";
+import { GREY, catalogue } from "../catalogue.js";
 import { button, byId, coalesced, fill, html, names, notify, playButton, set, svg } from "../elements.js";
 import { counted, factsOf, numeral, percent, sentence } from "../notation.js";
-import { teachable, wordField } from "./editor.js";
+import { teachable, wordField, wordsOf } from "./editor.js";
 import { call, library } from "./server.js";
 
 const ANSWERS_BETWEEN_LESSONS = 10;
@@ -77,7 +77,11 @@ export class ReviewView {
       const songs = await library.songs(questions.map(({ id }) => id));
       if (category !== this.#category) return;
       this.#queue = questions
-        .map(({ choices }, at) => ({ song: songs[at], category, choices }))
+        .map(({ choices }, at) => ({
+          song: songs[at],
+          category,
+          choices: [...new Set([...choices, ...wordsOf(category)])],
+        }))
         .filter(({ song }) => song);
     }
     if (this.#queue.length) this.#ask(this.#queue.shift());
@@ -90,7 +94,7 @@ export class ReviewView {
       const key = ANSWER_KEYS[rank] && html("kbd", {}, ANSWER_KEYS[rank]);
       const colour = catalogue.leading.labels.find((label) => label.name === word)?.colour;
       const control = button("answer", ({ shiftKey }) => this.#choose(word, shiftKey), key, html("span", {}, word));
-      return set(control, { value: word, "--colour": colour, "aria-pressed": false });
+      return set(control, { value: word, "--colour": colour ?? GREY, "aria-pressed": false });
     };
     const facts = html(
       "p",
@@ -179,6 +183,7 @@ export class ReviewView {
     try {
       const { error } = await library.run("learn");
       if (error) return fill(byId("lesson"), html("p", { class: "blank" }, sentence(error)));
+      this.#queue = [];
       await this.#showLessons();
     } finally {
       byId("learn").disabled = false;

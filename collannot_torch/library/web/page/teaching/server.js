@@ -5,6 +5,8 @@ import { coalesced } from "../elements.js";
 
 const MOST_REMEMBERED = 2000;
 const POLL_SECONDS = { busy: 0.5, idle: 3 };
+/** While a job changes the library, the page is drawn anew only this often, and never under a pressed button. */
+const SECONDS_BETWEEN_LOADS = 2;
 
 const token = new URLSearchParams(location.search).get("token");
 
@@ -27,6 +29,7 @@ class ServedLibrary extends EventTarget {
   jobs = new Map();
   #songs = new Map();
   #timer;
+  #loaded = 0;
 
   /** A bookmark holds the token of an earlier run. refused.html finds the present one here. */
   async open() {
@@ -67,9 +70,10 @@ class ServedLibrary extends EventTarget {
     this.#load();
   }
 
-  /** Start a job, unless one of that name is running, and resolve to the job as it ends, with its `result`. */
+  /** Run a job, and resolve to its `result` or `error`. One without parameters that is already running is joined. */
   async run(name, parameters) {
-    await call(name, parameters);
+    await this.#poll();
+    if (parameters || !this.jobs.get(name)?.running) await call(name, parameters);
     await this.#poll();
     while (this.jobs.get(name).running) {
       await new Promise((resolve) => this.addEventListener("jobs", resolve, { once: true }));
@@ -81,7 +85,7 @@ class ServedLibrary extends EventTarget {
     const packed = await call("catalogue");
     if (packed.revision === catalogue.revision) return;
     catalogue.load(packed);
-    this.#songs = new Map();
+    [this.#songs, this.#loaded] = [new Map(), performance.now()];
     this.dispatchEvent(new Event("change"));
   });
 
@@ -92,15 +96,18 @@ class ServedLibrary extends EventTarget {
 
   #poll = coalesced(async () => {
     clearTimeout(this.#timer);
+    const start = performance.now();
     try {
       const { revision, jobs } = await request("/status");
-      if (revision !== catalogue.revision) await this.#load();
+      const isEarly = start - this.#loaded < 1000 * SECONDS_BETWEEN_LOADS || document.querySelector(":active");
+      if (revision !== catalogue.revision && !(isEarly && jobs.some((job) => job.running))) await this.#load();
       this.jobs = new Map(jobs.map((job) => [job.name, job]));
       this.dispatchEvent(new Event("jobs"));
     } finally {
       const isBusy = [...this.jobs.values()].some((job) => job.running);
-      const seconds = isBusy ? POLL_SECONDS.busy : POLL_SECONDS.idle;
-      if (isBusy || !document.hidden) this.#timer = setTimeout(() => this.#watch(), 1000 * seconds);
+      // Reading a large library again takes a while, and should leave most of the time to the job.
+      const pause = Math.max(1000 * POLL_SECONDS[isBusy ? "busy" : "idle"], 4 * (performance.now() - start));
+      if (isBusy || !document.hidden) this.#timer = setTimeout(() => this.#watch(), pause);
     }
   });
 }
