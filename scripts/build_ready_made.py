@@ -1,7 +1,6 @@
 """Rebuild both ready-made models from the research data. Needs FluidSynth, and an ffmpeg with libflite."""
 
 import argparse
-import logging
 import os
 from pathlib import Path
 
@@ -45,7 +44,7 @@ def gather(data: Path, work: Path, soundfont: Path, files: list[FeatureFile]) ->
     features |= {clip.path: song for clip, song in combined.items()}
     clips += [*made, *combined]
     write_table(work / "labels.csv", clips, features)
-    return Material(clips, read_labels(work / "labels.csv", VOCABULARY), features)
+    return Material(clips, read_labels(work / "labels.csv", VOCABULARY, check_files=False), features)
 
 
 def main() -> None:
@@ -69,7 +68,6 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.measure and arguments.models != list(OVERRIDES):
         parser.error("the model card compares both models")
-    logging.basicConfig(level=logging.INFO, format="%(message)s")
 
     material = gather(arguments.data, arguments.work, arguments.soundfont, arguments.features)
     for part in arguments.without or [None]:

@@ -114,7 +114,7 @@ def test_instrumental_game_music_is_no_pop_and_has_no_singer(tagger):
     songs = [GAMES / "wesnoth/1.16/data/core/music/knalgan_theme.ogg", GAMES / "singularity/music/Aberrations.ogg"]
     if not all(song.exists() for song in songs):
         pytest.skip("needs Debian's wesnoth-1.16-music and singularity-music")
-    orchestral, electronic = (song["labels"] for song in tagger.tag([read_waveform(song, 60) for song in songs]))
+    orchestral, electronic = (song["labels"] for song in tagger.tag(songs))
     assert orchestral["vocal"] == electronic["vocal"] == ["Instrumental"]
     assert "Pop" not in orchestral["genre"]
     assert electronic["genre"][0] == "Electronic"

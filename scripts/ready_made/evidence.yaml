@@ -6,7 +6,7 @@
 #   Words    A data set's name; `set.label` for what people said; `artist.list` from artists.yaml; `made.what` for what
 #            went into a made clip; `music` for every recording of music. A treated copy has its original's words
 #            and teachers, with `made.copy` and `set.copy`, and half its weight.
-#   1 or 0   People said so, or the clip was made so. Only these cells of the recordings are measured.
+#   1 or 0   People said so, or the clip was made so.
 #   0.3      A model-labelled probability.
 #   null     Unknown.
 #   {...}    A model-labelled probability from a teacher: the logistic function of a weighted sum of `bias`, musicnn's
@@ -50,7 +50,7 @@ genre:
       {msd.electronic: 0.7, msd.electronica: 0.3, mtt.electronic: 0.3, mtt.techno: 0.2, mtt.classical: -0.2,
        4q.electronic: 2, ishkur: 2, bias: -0.5}
     4q.electronic: 1
-    4q.has.genre emotify gtzan: 0
+    4q.has.genre emotify gtzan: 0.005  # A plain 0 would deny every style too.
   Folk:
     4q.folk: 1
     4q.has.genre emotify.classical: 0
@@ -79,7 +79,7 @@ genre:
     4q.r&b: 1
     4q.has.genre emotify.classical: 0
     music: {msd.soul: 0.8, msd.rnb: 0.5, ishkur.style.nu_soul: 2, ishkur.style.new_jack_swing: 2, bias: 1.2}
-  Reggae: {4q.reggae gtzan.reggae: 1, 4q.has.genre gtzan emotify: 0}
+  Reggae: {4q.reggae gtzan.reggae: 1, 4q.has.genre gtzan emotify: 0, ishkur.style.dub ishkur.style.ragga_jungle: 0.4}
   Rock:
     emotify.rock gtzan.rock gtzan.metal: 1
     artist.metal artist.punk artist.hard_rock: 0.99
@@ -90,13 +90,14 @@ genre:
       {msd.rock: 1.3, msd.classic_rock: 0.3, mtt.rock: 0.2, artist.pop: -1.5, ishkur: -1.5, soundtracks: -1.5, bias: 3}
     4q.has.genre emotify gtzan: 0
 
+# A style is never likelier than its genre, so a sample of other music is enough for the electronic ones to lack.
+# More of it would cost them the finer differences between each other.
 style:
   first: {mir1k: null}
   last:
     ishkur.has.genre: 0
-    artist.metal artist.punk: 0.001
     ishkur 4q.electronic emotify.electronic made.copy: null
-    music made.rap: 0.001
+    4q.rap artist.pop emotify gtzan soundtracks made.rap: 0.001
   Hard Rock:
     artist.hard_rock: 0.85
     4q.pop/rock emotify.rock gtzan.rock gtzan.metal: {msd.hard_rock: 1.3, artist.punk: -1.5, artist.metal: -1.5, bias: 2.6}
@@ -250,15 +251,14 @@ values:
       {emotify.power: 0.7, emotify.joyful_activation: 0.5, emotify.tension: 0.3, emotify.calmness: -0.6,
        emotify.tenderness: -0.4, emotify.sadness: -0.4, bias: -0.1}
 
-# How much each row counts. The data is short of pop, mainstream rock and women, and rich in 1990s dance music and in
-# a few blues and jazz artists, which is not how libraries are. Pairs that differ only in the singer weigh most, so
-# that a voice is told by its sound and not by the genre.
+# How much each row counts. Beside a usual library, the data is short of pop, mainstream rock, rap, reggae and women.
+# Pairs that differ only in the singer weigh most, so that a voice is told by its sound and not by the genre.
 weights:
   weight:
     made.in_part: 1
-    mir1k: 5
-    artist.rock artist.pop_rock artist.hard_rock gtzan.rock made.sung: 3
-    artist.pop gtzan.pop artist.woman: 2.2
-    4q.rap ishkur.hip-hop made.midi: 1.5
-    gtzan.blues gtzan.jazz soundtracks made.rap: 0.6
+    mir1k: 8
+    artist.rock artist.pop_rock artist.hard_rock gtzan.rock ishkur.hip-hop made.sung: 3
+    artist.pop gtzan.pop artist.woman 4q.rap 4q.reggae: 2.2
+    ishkur.has.genre made.midi: 1.6
+    ishkur soundtracks: 0.6
     music speech made: 1

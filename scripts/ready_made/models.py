@@ -14,7 +14,7 @@ from collannot_torch.training import Corpus, train
 
 from .clips import Clip
 
-SETTINGS = ("kernel.linear=true", "decision=threshold", "crf.steps=200")
+SETTINGS = ("kernel.linear=true", "decision=threshold", "crf.steps=200", "crf.edge_penalty=15")
 OVERRIDES = {"default": SETTINGS, "fast": (*SETTINGS, "features.listen_seconds=90")}
 """How each model differs from the config of its name."""
 

@@ -16,6 +16,9 @@ from .clips import TABLES, Clip, as_word
 
 VOCABULARY = load_vocabulary("everyday")
 COPY_WEIGHT = 0.5
+DOUBT = 0.3
+"""A teacher whose probability of a singer is this near to a half would only pass on its own doubt."""
+
 SUNG = {"made.sung", "mir1k.male", "mir1k.female"}
 
 Rule = tuple[frozenset[str], float | dict[str, float] | None]
@@ -52,6 +55,8 @@ def targets_of(clip: Clip, features: Mapping[str, Song]) -> dict[str, float]:
             target = float(expit(sum(weight * cues.get(cue, 0) for cue, weight in target.items())))
         row[column] = math.nan if target is None else target
     row["vocal.Instrumental"] = 0 if words & SUNG else 1 - min(row["vocal.Male"] + row["vocal.Female"], 1)
+    if abs(row["vocal.Instrumental"] - 0.5) < DOUBT:
+        row |= dict.fromkeys(("vocal.Male", "vocal.Female", "vocal.Instrumental"), math.nan)
     row["weight"] *= 1 if clip is original else COPY_WEIGHT
     return _within_rules(row)
 

@@ -40,7 +40,7 @@ def make_variants(clips: list[Clip], instrumentals: list[Clip], folder: Path, so
 
 
 def choose_instrumentals(clips: list[Clip], probabilities: list[float]) -> list[Clip]:
-    """Clips that are likely to have no singer, as many from each data set as it has, up to a limit."""
+    """Up to `INSTRUMENTALS` clips of each data set that very probably have no singer."""
     chosen = []
     for name in TABLES:
         own = [clip for clip, p in zip(clips, probabilities, strict=True) if name in clip.words and p > 0.9]
@@ -72,7 +72,8 @@ def _write(recipes: Sequence[tuple[Clip, Make]], folder: Path) -> list[Clip]:
     made = []
     for clip, make in track(recipes, "Making clips", len(recipes)):
         if not (path := folder / clip.path).exists():
-            sounds.write(path, make(_chance(clip.path)), _chance(clip.path))
+            sounds.write(draft := path.with_stem("unfinished"), make(_chance(clip.path)), _chance(clip.path))
+            draft.replace(path)
         made.append(replace(clip, path=str(path.resolve())))
     return made
 
@@ -86,9 +87,8 @@ def _clip(name: str, words: Sequence[str], *sources: Clip) -> Clip:
     chance = _chance(f"codec of {name}")
     ending = chance.choice(list(sounds.CODECS), p=(0.5, 0.3, 0.05, 0.15) if sources else (0.4, 0.15, 0.05, 0.4))
     artist, fold = (sources[0].artist, sources[0].fold) if sources else (name, int(chance.integers(FOLDS)))
-    return Clip(
-        f"{name}.{ending}", artist, fold, frozenset({"made", *(as_word(f"made.{w}") for w in words)}), sources=sources
-    )
+    said = frozenset({"made", *(as_word(f"made.{word}") for word in words)})
+    return Clip(f"{name}.{ending}", artist, fold, said, sources=sources)
 
 
 def _pieces(soundfont: Path) -> Iterator[tuple[Clip, Make]]:
