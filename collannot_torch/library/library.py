@@ -280,7 +280,8 @@ class Library:
 
     def report(self, path: str | Path, folders: Inputs = ()) -> int:
         """Write a web page to browse and play the songs, or those in `folders`. Returns how many it shows."""
-        return write_report(self.collection, self.vectors, Path(path), listed(folders))
+        finder = self._finder
+        return write_report(finder.songs, finder.vectors, Path(path), listed(folders))
 
     @property
     def collection(self) -> Collection:

@@ -18,6 +18,7 @@ from collannot_torch.io.progress import track
 from collannot_torch.library.collection import Collection
 from collannot_torch.library.library import Library
 from collannot_torch.library.match import Match
+from collannot_torch.library.search.finder import Finder
 from collannot_torch.library.search.playlist import playlist_lines
 from collannot_torch.library.search.query import NAMES, All
 from collannot_torch.library.search.ranking import complaint
@@ -68,21 +69,15 @@ def find(library: Library, queries: list[str], order: str | None = None, reverse
     """A query that is being typed is often wrong for a while, so that is told as a hint and not as a failure."""
     if not _has_songs(library):
         return {"ids": "", "revision": ""}
-    while True:
-        all_songs, hint = library.collection, None
-        try:
-            rows = library.select(queries, order, reverse)
-            if not len(rows):
-                hint = complaint(All(tuple(map(all_songs.parser.parse, queries))), all_songs)
-        except CollannotError as error:
-            rows, hint = np.zeros(0, int), str(error)
-        if library.collection is all_songs:  # Otherwise a command has changed the rows meanwhile.
-            hint = hint and hint.partition("; these are the labels")[0]
-            return {
-                "ids": columns.packed(all_songs.ids[rows], "<u4"),
-                "revision": str(all_songs.revision),
-                "hint": hint,
-            }
+    # The collection is taken once, since its rows change whenever a command or a job stores a song.
+    all_songs, rows, hint = library.collection, np.zeros(0, int), None
+    try:
+        rows = Finder(all_songs, None).select(queries, order)[:: -1 if reverse else 1]
+        if not len(rows) and (hint := complaint(All(tuple(map(all_songs.parser.parse, queries))), all_songs)):
+            hint = hint.partition("; these are the labels")[0]  # The page shows them anyway.
+    except CollannotError as error:
+        hint = str(error)
+    return {"ids": columns.packed(all_songs.ids[rows], "<u4"), "revision": str(all_songs.revision), "hint": hint}
 
 
 def songs(library: Library, ids: list[Id]) -> list[Match]:
@@ -183,9 +178,9 @@ def duplicates(library: Library) -> object:
 
 
 WORKERS: dict[str, tuple[Call, ...]] = {
-    "browsing": (prepare, revision, catalogue, find, songs, playlist),
+    "browsing": (prepare, revision, catalogue, find, songs),
     "locating": (locate, lessons),
-    "comparing": (similar, review),
+    "comparing": (similar, review, playlist),
     "correcting": (correct,),
     "listening": (timeline, explain),
 }

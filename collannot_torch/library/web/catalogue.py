@@ -18,7 +18,9 @@ MOST_SONGS = 250_000
 """A list of many more rows would be taller than a browser can lay out."""
 
 _COLUMNS = ("ids", "artists", "durations", "bpm", "keys", "points", "chosen", "offsets", "leads")
-NO_SONGS = dict.fromkeys(_COLUMNS, "") | {name: [] for name in ("categories", "heard", "axes", "keyNames", "writable")}
+NO_SONGS: dict[str, Any] = dict.fromkeys(_COLUMNS, "") | {
+    name: [] for name in ("categories", "heard", "axes", "keyNames", "writable")
+}
 
 Item = TypeVar("Item", bound=Hashable)
 

@@ -6,6 +6,7 @@ import re
 import struct
 from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
+from functools import lru_cache
 from pathlib import Path
 
 import av
@@ -90,6 +91,11 @@ def _pictures(path: Path) -> Iterator[Path | io.BytesIO]:
         if attached:
             front = max(attached, key=lambda stream: stream.metadata.get("comment") == "Cover (front)")
             yield io.BytesIO(bytes(next(container.demux(front))))
-    for beside in sorted(filter(lambda other: COVER_NAMES.fullmatch(other.name), path.parent.iterdir())):
-        if beside.is_file() and not beside.is_symlink():
-            yield beside
+    beside = _covers_in(path.parent, path.parent.stat().st_mtime_ns)
+    yield from (picture for picture in beside if picture.is_file() and not picture.is_symlink())
+
+
+@lru_cache(256)
+def _covers_in(folder: Path, modified_ns: int) -> list[Path]:
+    """A folder may hold a whole library, so it is listed again only when it has changed."""
+    return sorted(path for path in folder.iterdir() if COVER_NAMES.fullmatch(path.name))

@@ -74,7 +74,7 @@ def _searched(songs: Collection, rows: np.ndarray) -> dict[str, Any]:
     )
     places = range(len(vocabulary))
     categories = zip(vocabulary.categories, vocabulary.spans, strict=True)
-    tables = [
+    tables: list[dict[str, Any]] = [
         songs.parser.wholes,
         songs.parser.parts,
         {spelling_key(fold(category.name)): list(places[span]) for category, span in categories},

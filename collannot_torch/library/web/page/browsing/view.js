@@ -107,10 +107,11 @@ export class LibraryView {
   #refresh = coalesced(async () => {
     const [asked, before] = [conditions(), this.#listed];
     const question = JSON.stringify([address.text, address.filters, address.order, address.reverse]);
-    if (question === before.question && catalogue.revision === before.revision) return;
+    const { revision } = catalogue;
+    if (question === before.question && revision === before.revision) return;
     const queries = (ignored) => asked.filter((other) => other !== ignored).map(({ query }) => query);
     const shown = await this.#library.find(queries(), address.order, Boolean(address.reverse));
-    this.#listed = { question, revision: catalogue.revision };
+    this.#listed = { question, revision };
     this.#showList(shown, question !== before.question);
 
     // What would be listed without each condition: for the counts of its own panel, and as a way out of an empty list.

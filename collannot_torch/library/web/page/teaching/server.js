@@ -42,7 +42,7 @@ class ServedLibrary extends EventTarget {
   async find(queries, order, reverse) {
     const { revision, hint, ...found } = await call("find", { queries, order, reverse });
     const ids = unpack(found.ids, Uint32Array);
-    if (revision !== catalogue.revision) await this.#load();
+    // Songs that are newer than the catalogue are listed once the next poll has brought it up to date.
     return Object.assign(revision === catalogue.revision ? ids : ids.filter((id) => catalogue.has(id)), { hint });
   }
 
