@@ -1,4 +1,4 @@
-"""What to train, and how: the settings behind `--config` and `--set`. Importable without torch."""
+"""What to train, and how: configs and their settings. Importable without torch."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ import yaml
 from msgspec import Meta
 
 from collannot_torch.errors import CollannotError
-from collannot_torch.features.settings import FeatureSettings
+from collannot_torch.features.settings import BackboneSettings, FeatureSettings
 from collannot_torch.io.files import config_folder
 
 Settings = TypeVar("Settings")
@@ -164,8 +164,10 @@ def build(kind: type[Settings], value: Any, place: str) -> Settings:
 
 
 def _as_people_write(kind: msgspec.inspect.Type, value: Any, place: str) -> Any:
-    """Take a single value for a list of one, and answer a misspelt name or choice with the right ones."""
+    """Take one value for a list and a name for a backbone, and answer a misspelt name or choice with the right ones."""
     match kind, value:
+        case msgspec.inspect.UnionType((msgspec.inspect.DataclassType(own), _)), str() if own is BackboneSettings:
+            return {"name": value}
         case msgspec.inspect.UnionType(), dict():
             return _as_people_write(kind.types[0], value, place)
         case msgspec.inspect.VarTupleType(), _:
@@ -184,13 +186,13 @@ def _as_people_write(kind: msgspec.inspect.Type, value: Any, place: str) -> Any:
 def _override(settings: dict[str, Any], override: str) -> None:
     key, equals, value = override.partition("=")
     if not equals:
-        raise CollannotError(f"--set {override}: write KEY=VALUE, such as gmm.components=16")
+        raise CollannotError(f"the setting {override}: write KEY=VALUE, such as gmm.components=16")
     *sections, name = key.strip().split(".")
     for section in sections:
         settings = settings.setdefault(section, {})
         if not isinstance(settings, dict):
-            raise CollannotError(f"--set {override}: {section} has no settings inside it")
-    settings[name] = _parse(value, f"--set {override}")
+            raise CollannotError(f"the setting {override}: {section} has no settings inside it")
+    settings[name] = _parse(value, f"the setting {override}")
 
 
 def _parse(text: str | bytes, source: str) -> Any:

@@ -251,7 +251,7 @@ class Tagger(nn.Module):
 
     def check_features(self, file: FeatureFile) -> None:
         """Refuse a file of our own features that were computed otherwise than those that the model was trained on."""
-        self.header.check_versions(file.versions, str(file.path))
+        self.header.check_features(file.settings, file.versions, str(file.path))
 
     @cached_property
     def _extractor(self) -> FeatureExtractor:

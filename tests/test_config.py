@@ -24,6 +24,13 @@ def test_a_file_needs_only_features_and_a_model_and_overrides_win(tmp_path):
     assert (config.crf.learning_rate, config.collective) == (0.001, False)
 
 
+def test_a_name_alone_stands_for_a_backbone():
+    short, long = (
+        load_config("fast", [f"features.{key}=openai/whisper-base"]) for key in ("backbone", "backbone.name")
+    )
+    assert short == long and short.features.backbone.name == "openai/whisper-base"
+
+
 @pytest.mark.parametrize(
     ("override", "message"),
     [

@@ -19,7 +19,7 @@ from collannot_torch.cli.tag import tag
 from collannot_torch.cli.teaching import correct, doubts, duplicates, learn
 from collannot_torch.cli.timeline import timeline
 from collannot_torch.cli.train import train
-from collannot_torch.errors import CollannotError
+from collannot_torch.errors import CollannotError, UntrustedCodeError
 
 app = typer.Typer(
     help="Describe music in words that are chosen together.",
@@ -54,5 +54,6 @@ def main() -> None:
         with showing_logs():
             app()
     except (CollannotError, OSError) as error:
-        say(f"error: {error}", style="red")
+        advice = "; if you trust its authors, add --trust-remote-code" * isinstance(error, UntrustedCodeError)
+        say(f"error: {error}{advice}", style="red")
         sys.exit(2)

@@ -8,6 +8,7 @@ import typer
 from typer.core import TyperCommand
 
 from collannot_torch.cli.console import say
+from collannot_torch.cli.options import DeviceOption, TrustOption
 from collannot_torch.cli.output import emit
 
 
@@ -79,6 +80,8 @@ def evaluate(
     format: Annotated[Format, typer.Option("--format")] = Format.table,
     per_label: Annotated[bool, typer.Option("--per-label", help="Add a table with every label.")] = False,
     save: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Keep results and predictions here.")] = None,
+    device: DeviceOption = None,
+    trust_remote_code: TrustOption = False,
 ) -> None:
     """Measure configs or models against a label table."""
     from collannot_torch.labels import load_vocabulary, read_labels
@@ -110,6 +113,7 @@ def evaluate(
         split=split,
         folds=folds,
         seed=seed,
+        trust_remote_code=trust_remote_code,
     )
     text = report.as_json(evaluation) if format is Format.json else report.as_tables(evaluation, per_label=per_label)
     emit([text], None)

@@ -40,12 +40,11 @@ def train(
     """Train a model on your own labels. The same command resumes an interrupted run."""
     from collannot_torch.config import load_config
     from collannot_torch.labels import load_vocabulary, read_labels
-    from collannot_torch.models.header import locate_model, read_header
+    from collannot_torch.models.header import features_for
 
     settings = load_config(config, overrides or ())
-    start = start or settings.start
-    listening = read_header(locate_model(start)).config.features if start else settings.features
-    settings = replace(settings, start=start, features=listening.trusting(trust_remote_code))
+    settings = replace(settings, start=start or settings.start)
+    listening = features_for(settings, trust_remote_code)
     declared = load_vocabulary(vocabulary) if vocabulary else None
     table = read_labels(
         labels,
@@ -67,8 +66,8 @@ def train(
     taught = table if table.splits is None else table.subset(table.splits == "train")
     counts = {"label": len(table.vocabulary), "value": len(table.vocabulary.values)}
     targets = " and ".join(f"{count:,} {kind}{'s' * (count > 1)}" for kind, count in counts.items() if count)
-    say(f"Training {start or settings.name} on {len(taught):,} songs and {targets}")
-    corpus = training.load_songs(table, settings.features, features)
+    say(f"Training {settings.start or settings.name} on {len(taught):,} songs and {targets}")
+    corpus = training.load_songs(table, listening, features)
     for path, error in corpus.failures:
         say(f"{path}: {error}", style="red")
     trained = training.fit(corpus, settings, run_folder=runs / output.stem)
@@ -86,15 +85,18 @@ def train(
 def _accuracy(trained: "Trained") -> Iterator[str]:
     own = trained.measures
     yield "On the validation songs:" if trained.has_valid else "On training songs that were left out in turn:"
-    rows = {}
+    rows, follows = {}, {category.name for category in trained.tagger.vocabulary.categories if category.follows}
     for name, category in own.by_category.items():
         if name in trained.untested:
             rows[name] = "too few artists for each label to tell"
         elif aucs := [label.auc for label in own.by_label[name].values() if math.isfinite(label.auc)]:
             right = f", {own.accuracy[name]:.0f}% right" if name in own.accuracy else ""
             rows[name] = f"F {category.f:.0f}, AUC {sum(aucs) / len(aucs):.0f}{right}"
+        elif name not in follows:
+            rows[name] = "too few songs to tell"
     for name, value in own.by_value.items():
-        rows[name] = f"R² {value.r2:.2f}, correlation {value.correlation:.2f}"
+        figures = f"R² {value.r2:.2f}, correlation {value.correlation:.2f}"
+        rows[name] = figures if math.isfinite(value.r2) else "too few songs to tell"
     yield from (f"  {name:{max(map(len, rows))}}  {row}" for name, row in rows.items())
 
 

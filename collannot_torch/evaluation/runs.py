@@ -26,6 +26,7 @@ from collannot_torch.features.settings import FeatureSettings
 from collannot_torch.labels import LabelTable, load_vocabulary, read_labels
 from collannot_torch.labels.spelling import some, suggestion
 from collannot_torch.labels.vocabulary import Vocabulary
+from collannot_torch.models.header import features_for
 from collannot_torch.tagger import Tagger
 from collannot_torch.training import Corpus, load_songs, train
 
@@ -49,11 +50,13 @@ def evaluate(
     split: str | None = None,
     folds: int | None = None,
     seed: int = 0,
+    trust_remote_code: bool = False,
 ) -> Evaluation:
-    """Train and score configs, or score finished models, beside the prior. The arguments are `collannot evaluate`'s.
+    """Train and score configs, or score finished models, beside a prior that does not listen.
 
     Categories in `given` are revealed to the taggers; neither they nor the categories and values in `ignore` are
-    scored. For other ways to read the tables, pass the result of `read_labels`.
+    scored. For other ways to read the tables, pass the result of `read_labels`. A backbone's own Python code runs only
+    with `trust_remote_code`.
     """
     if bool(configs) == bool(models):
         raise CollannotError("name either configs to train and score, or models to score")
@@ -68,11 +71,11 @@ def evaluate(
     run = _Run(labels, Path(features) if features else None, given, ignore)
     if configs:
         protocol, trials = plan_trials(labels, split, folds, seed)
-        run.train_configs(configs, overrides, trials)
+        run.train_configs(configs, overrides, trials, trust_remote_code)
     else:
         protocol, trial = plan_scoring(labels, split)
         trials = [trial]
-        run.ask_models(models, trials[0].test)
+        run.ask_models(models, trial.test, trust_remote_code)
     return replace(run.finish(trials, seed), protocol=protocol)
 
 
@@ -95,14 +98,16 @@ class _Run:
         self.failures: dict[str, str] = {}
         self.corpus = lru_cache(maxsize=1)(self._load)
 
-    def train_configs(self, names: Sequence[Name], overrides: Sequence[str], trials: Sequence[Trial]) -> None:
+    def train_configs(
+        self, names: Sequence[Name], overrides: Sequence[str], trials: Sequence[Trial], trust: bool
+    ) -> None:
         scorable = self.table.targets[:, self.scored].any(1) | np.isfinite(
             self.table.values[:, self.scored_values]
         ).any(1)
         if not any(scorable[trial.test].any() for trial in trials):
             raise CollannotError("there is nothing to score: no test song has a label in the scored categories")
         for name, config in {str(name): load_config(name, overrides) for name in names}.items():
-            corpus = self.corpus(config.features)
+            corpus = self.corpus(features_for(config, trust))
             rows = rows_of(corpus, self.table)
             answers = self.answers[name] = Answers(self.table)
             for number, trial in enumerate(trials, 1):
@@ -110,8 +115,8 @@ class _Run:
                 tagger = train(training_part(corpus, trial, rows), config)
                 answers.ask(tagger, corpus, trial.test, self.given)
 
-    def ask_models(self, names: Sequence[Name], test: np.ndarray) -> None:
-        taggers = {str(name): Tagger.load(name) for name in names}
+    def ask_models(self, names: Sequence[Name], test: np.ndarray, trust: bool) -> None:
+        taggers = {str(name): Tagger.load(name, trust_remote_code=trust) for name in names}
         for name, tagger in taggers.items():
             self._keep_shared_labels(name, tagger.vocabulary)
         for name, tagger in taggers.items():

@@ -67,11 +67,23 @@ class Header:
         own = self.config.model == "kernel" and reads_means and not kernel.clip_steps
         return own and (self.base is None or self.base.summaries_suffice)
 
-    def check_versions(self, versions: dict[str, int], source: str) -> None:
-        """Refuse stored features of other versions than those that the model was trained on."""
+    def check_features(self, settings: FeatureSettings | None, versions: dict[str, int], source: str) -> None:
+        """Refuse features of another version or backbone than the model's, whose streams may have the same shapes."""
+        if self.settings is None or settings is None:
+            return
         for name, version in versions.items():
-            if self.reads_audio and (own := self.feature_versions.get(name, 1)) != version:
+            if (own := self.feature_versions.get(name, 1)) != version:
                 raise CollannotError(f"{source} has version {version} of the {name} features, and the model {own}")
+        ours, theirs = self.settings.backbone, settings.backbone
+        if ours is None or theirs is None:
+            return
+        as_samples = "waveform" in self.settings.sets
+        for name in ("sample_rate", "window_seconds") if as_samples else ("revision", "window_seconds"):
+            if (found := getattr(theirs, name)) != (needed := getattr(ours, name)):
+                raise CollannotError(
+                    f"{source} comes from the backbone {theirs.name} with the {name} {found}, "
+                    f"and the model needs {ours.name} with {needed}"
+                )
 
     def to_dict(self) -> dict[str, Any]:
         nested = {"vocabulary": self.vocabulary.to_dict(), "base": self.base and self.base.to_dict()}
@@ -106,6 +118,12 @@ def locate_model(name_or_file: str | Path) -> Path:
     if not path.is_file():
         raise CollannotError(f"model {name_or_file} is neither a file nor one of: {', '.join(ready_made)}")
     return path
+
+
+def features_for(config: Config, trust_remote_code: bool = False) -> FeatureSettings | None:
+    """How songs are analysed to train a config: as the model that it starts from needs them, if it names one."""
+    settings = read_header(locate_model(config.start)).settings if config.start else config.features
+    return settings and settings.trusting(trust_remote_code)
 
 
 def read_header(path: Path) -> Header:

@@ -31,10 +31,10 @@ SAME_SONG = 0.02
 
 
 def select_streams(streams: Mapping[str, Stream], layout: Layout) -> dict[str, Stream]:
-    """The layout's streams in its order. Where both sides have only one, its name does not matter."""
+    """The layout's streams in its order. Where both have only one, and it is no backbone's layer, any name does."""
     if missing := [name for name in layout if name not in streams]:
         offered = [name for name in streams if name not in FACTS]
-        if len(offered) == len(layout) == 1:
+        if len(offered) == len(layout) == 1 and not all(name.startswith("backbone_") for name in (*offered, *layout)):
             return dict.fromkeys(layout, streams[offered[0]])
         raise CollannotError(
             f"the model needs the streams {', '.join(missing)}; the features have {', '.join(streams)}"

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding_bag, pad
 
 from collannot_torch.errors import CollannotError
+from collannot_torch.features.backbones import CLASSIFIER_LOGITS, CLASSIFIER_PREFIXES
 from collannot_torch.features.streams import Steps, Streams
 from collannot_torch.inference import Potentials
 from collannot_torch.inference.decision import Output
@@ -18,10 +19,6 @@ from collannot_torch.models.layers import Projection, VectorModel
 
 Places = dict[str, Tensor]
 """A `(songs, dims)` tensor for each part of the distance."""
-
-BACKBONE_PREFIXES = ("msd_", "mtt_")
-BACKBONE_TAGS = ("msd_tags", "mtt_tags")
-"""Logits. The user's own stream `semantic` holds probabilities."""
 
 RANKED = 4096
 """Songs further down share the rest of Eq. 1's weight evenly, which moves no score by more than 1 / (4096 k)."""
@@ -54,9 +51,9 @@ class Placement(nn.Module):
     def __init__(self, header: Header) -> None:
         super().__init__()
         layout, self.labels = header.layout, len(header.vocabulary)
-        self.semantic_streams = [name for name in layout if name in ("semantic", *BACKBONE_TAGS)]
+        self.semantic_streams = [name for name in layout if name in ("semantic", *CLASSIFIER_LOGITS)]
         apart = ("mfcc_gaussian", "bpm", "semantic")
-        described = [name for name in layout if name not in apart and not name.startswith(BACKBONE_PREFIXES)]
+        described = [name for name in layout if name not in apart and not name.startswith(CLASSIFIER_PREFIXES)]
         self.descriptor_streams = described or list(layout)
         descriptors = sum(layout[name].dims for name in self.descriptor_streams)
         semantic = sum(layout[name].dims for name in self.semantic_streams)
@@ -164,7 +161,7 @@ def columns_of(measured: dict[str, Tensor]) -> Tensor:
 
 
 def _probabilities(name: str, steps: Steps) -> Tensor:
-    return (Steps(steps.values.sigmoid(), steps.lengths) if name in BACKBONE_TAGS else steps).mean()
+    return (Steps(steps.values.sigmoid(), steps.lengths) if name in CLASSIFIER_LOGITS else steps).mean()
 
 
 def _check_widths(layout: Layout) -> None:

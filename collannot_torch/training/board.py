@@ -13,7 +13,9 @@ from pytorch_lightning.loggers import TensorBoardLogger
 from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
+from collannot_torch.audio.files import Stretch
 from collannot_torch.audio.recording import read_waveform
+from collannot_torch.errors import AudioError
 from collannot_torch.features.settings import SAMPLE_RATE
 from collannot_torch.labels import LabelTable, normalised_mutual_information
 from collannot_torch.labels.vocabulary import Label
@@ -101,14 +103,15 @@ def _projector(writer: SummaryWriter, table: LabelTable, vectors: Tensor) -> Non
 def _clips(writer: SummaryWriter, tagger: Tagger, corpus: Corpus) -> None:
     table = corpus.table
     for row in torch.randperm(len(table))[:CLIPS].tolist():
-        if not Path(table.songs[row]).is_file():  # Its features came from an .npz.
+        stretch = Stretch(table.songs[row], *(() if table.stretches is None else table.stretches[row].tolist()))
+        try:
+            waveform = read_waveform(stretch, CLIP_SECONDS)
+        except AudioError:  # Its features came from an .npz, so it need not be readable.
             continue
         tag = f"clips/{_one_line(_name(table, row))}"
         true, said = _words(table, table.present[row]), _words(table, tagger.predict([corpus.songs[row]]).chosen[0])
         caption = _one_line(f"{tag}, tagged {'; '.join(filter(None, said.values())) or '-'}")
-        start = 0 if table.stretches is None else table.stretches[row, 0]
-        waveform = read_waveform(table.songs[row], start + CLIP_SECONDS)[round(start * SAMPLE_RATE) :]
-        writer.add_audio(caption, waveform / max(1.0, float(np.abs(waveform).max())), 0, SAMPLE_RATE)
+        writer.add_audio(caption, waveform / np.abs(waveform).max(initial=1), 0, SAMPLE_RATE)
         lines = (f"{category}: labelled {true[category] or '-'}; tagged {said[category] or '-'}" for category in true)
         writer.add_text(tag, _verbatim(lines), 0)
 

@@ -15,7 +15,7 @@ from collannot_torch.config import Config
 from collannot_torch.errors import CollannotError
 from collannot_torch.extraction import FeatureFile, SongStore, extract
 from collannot_torch.features.backbones import pinned
-from collannot_torch.features.settings import FACTS, FeatureSettings
+from collannot_torch.features.settings import FACTS, FeatureSettings, TrustedBackbone
 from collannot_torch.features.streams import Song, Stacked, Streams
 from collannot_torch.io.progress import track
 from collannot_torch.labels import LabelTable
@@ -134,7 +134,10 @@ def load_songs(table: LabelTable, settings: FeatureSettings | None, features: st
             lacks = f"{features} lacks {len(missing)} of the table's songs, such as {missing[0]!r}"
             raise CollannotError(f"{lacks}; it has ids such as {next(iter(file))!r}")
         stored = SongStore(file[str(song)] for song in ids)
-        return Corpus(table, stored, file.settings, [], file.versions, (status.st_size, status.st_mtime_ns))
+        own, asked = file.settings, settings and settings.backbone
+        if own and own.backbone and isinstance(asked, TrustedBackbone):  # The trust is in the backbone that was named.
+            own = own.trusting(own.backbone.name in (asked.name, str(Path(str(asked.name)).expanduser().resolve())))
+        return Corpus(table, stored, own, [], file.versions, (status.st_size, status.st_mtime_ns))
     if settings is None:
         raise CollannotError("this model was trained on given features, so it needs an .npz of them")
     if not table.is_audio:

@@ -70,10 +70,11 @@ def fit(
     `run_folder` gets the TensorBoard log, and the checkpoints from which the same call resumes an interrupted run.
     `trainer_options`, such as `callbacks` or `precision`, go to Lightning's `Trainer` beside the config's.
     """
-    trusted = isinstance(config.features.backbone, TrustedBackbone)
+    trusted = any(own and isinstance(own.backbone, TrustedBackbone) for own in (corpus.settings, config.features))
     start = Tagger.load(config.start, encoder=encoder, trust_remote_code=trusted) if config.start else None
     if start is not None and corpus.settings:
-        start.header.check_versions(corpus.versions or versions_of(corpus.settings), "the training set")
+        versions = corpus.versions or versions_of(corpus.settings)
+        start.header.check_features(corpus.settings, versions, "the training set")
     if start is not None and (table := in_vocabulary(corpus.table, start.vocabulary)) is None:
         return extend(start, corpus, config, run_folder=run_folder, **trainer_options)
     run = Run() if run_folder is None else Run(Path(run_folder), _name(corpus, config, start))

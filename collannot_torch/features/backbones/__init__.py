@@ -10,7 +10,11 @@ from collannot_torch.features.settings import BackboneSettings
 if TYPE_CHECKING:
     from torch import nn
 
-__all__ = ["build_encoder", "limit_tuning", "pinned"]
+__all__ = ["CLASSIFIER_LOGITS", "CLASSIFIER_PREFIXES", "build_encoder", "limit_tuning", "pinned"]
+
+CLASSIFIER_PREFIXES = ("msd_", "mtt_")
+"""These start the names of the streams of networks that were pretrained to tag music."""
+CLASSIFIER_LOGITS = tuple(f"{prefix}tags" for prefix in CLASSIFIER_PREFIXES)
 
 
 def build_encoder(backbone: BackboneSettings | None, networks: Sequence[str], *, pretrained: bool) -> "nn.Module":

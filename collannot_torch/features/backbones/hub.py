@@ -45,10 +45,11 @@ def own_seconds(preprocessor: Any) -> float | None:
 
 def load_pretrained(kind: str, backbone: BackboneSettings, **options: Any) -> Any:
     """The backbone as the class `kind` of `transformers`. Its own code runs only if it is a `TrustedBackbone`."""
+    if (name := backbone.name) is None:
+        raise CollannotError("the backbone has no `name`; only `end-to-end` with an encoder of your own does without")
     with _explained(backbone):
         import transformers
 
-        name = str(backbone.name)
         if not backbone.revision.startswith(FOLDER):
             options["revision"] = backbone.revision
         elif not Path(name).is_dir():
@@ -64,6 +65,8 @@ def _with_fixed_revision(backbone: BackboneSettings, name: str) -> BackboneSetti
         return backbone
     if (folder := Path(name).expanduser()).is_dir():
         return replace(backbone, name=str(folder.resolve()), revision=_hash_folder(folder))
+    if folder.is_absolute() or name.startswith("."):
+        raise CollannotError(f"the backbone's folder {name} is not there")
     with _explained(backbone):
         from huggingface_hub import hf_hub_download
 

@@ -1,5 +1,7 @@
 """Small models with random weights, saved as a user's folder would hold them."""
 
+import json
+
 import transformers as hf
 
 TINY = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 16}
@@ -24,3 +26,14 @@ def save_model(kind, folder):
     model.save_pretrained(folder)
     preprocessor.save_pretrained(folder)
     return str(folder)
+
+
+def add_own_code(folder, witness):
+    """Turn a saved HuBERT into a model that needs its own Python file, which makes the file `witness` when it runs."""
+    (folder / "own.py").write_text(
+        f"import transformers\nopen({str(witness)!r}, 'w').close()\n"
+        "class Config(transformers.HubertConfig):\n    model_type = 'own'\n"
+        "class Model(transformers.HubertModel):\n    config_class = Config\n"
+    )
+    own = {"model_type": "own", "auto_map": {"AutoConfig": "own.Config", "AutoModel": "own.Model"}}
+    (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_text()) | own))

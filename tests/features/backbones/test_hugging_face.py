@@ -1,4 +1,3 @@
-import json
 import re
 from dataclasses import asdict
 
@@ -14,7 +13,7 @@ from collannot_torch.features.extractor import FeatureExtractor
 from collannot_torch.features.loudness import normalise_loudness
 from collannot_torch.features.settings import BackboneSettings, FeatureSettings
 from collannot_torch.features.spectrum import functional
-from tests.features.backbones.material import save_model
+from tests.features.backbones.material import add_own_code, save_model
 from tests.features.checks import assert_same, music, run
 
 
@@ -90,14 +89,7 @@ def test_a_folder_that_changed_after_it_was_pinned_is_refused(hubert, tmp_path):
 
 def test_a_backbones_own_code_runs_only_when_trusted_and_no_file_keeps_the_trust(hubert, tmp_path, monkeypatch):
     monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
-    folder, witness = tmp_path / "hubert", tmp_path / "ran"
-    (folder / "own.py").write_text(
-        f"import transformers\nopen({str(witness)!r}, 'w').close()\n"
-        "class Config(transformers.HubertConfig):\n    model_type = 'own'\n"
-        "class Model(transformers.HubertModel):\n    config_class = Config\n"
-    )
-    own = {"model_type": "own", "auto_map": {"AutoConfig": "own.Config", "AutoModel": "own.Model"}}
-    (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_text()) | own))
+    add_own_code(tmp_path / "hubert", witness := tmp_path / "ran")
     trusted = settings_for(hubert, sample_rate=24_000, window_seconds=1).trusting()
     with pytest.raises(UntrustedCodeError):
         FeatureExtractor(build(FeatureSettings, asdict(trusted), "stored"))
