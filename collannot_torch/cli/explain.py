@@ -63,6 +63,8 @@ def explain(
     with Library(index, model, trust_remote_code=trust_remote_code) as library:
         tagger = library.model_file.tagger
         owners = {} if features or given else library.known(song)
+    if not len(tagger.vocabulary):
+        raise CollannotError("this model has only continuous targets, and so no labels to explain")
     asked = [place for label in labels or () for place in _places(label, tagger.vocabulary)]
     table = read_given(given, tagger.vocabulary, say) if given else {}
     known = table.get(song) or table.get(os.path.realpath(song)) or owners

@@ -75,7 +75,10 @@ def fit(
     if start is not None and corpus.settings:
         versions = corpus.versions or versions_of(corpus.settings)
         start.header.check_features(corpus.settings, versions, "the training set")
+    if start is not None and (seen := int(start.was_trained_on(corpus.songs).sum())):
+        logger.warning(f"{config.start} was trained on {seen:,} of these songs, so the held-out accuracy is too high")
     if start is not None and (table := in_vocabulary(corpus.table, start.vocabulary)) is None:
+        logger.info(f"{config.start} lacks some of the table's labels or ranges, so it is extended and not fine-tuned")
         return extend(start, corpus, config, run_folder=run_folder, **trainer_options)
     run = Run() if run_folder is None else Run(Path(run_folder), _name(corpus, config, start))
     options = config.trainer | trainer_options

@@ -125,3 +125,19 @@ assert not {"torch", "numpy", "av"} & set(sys.modules)
     result = subprocess.run([sys.executable, "-X", "utf8", "-c", script], capture_output=True, encoding="utf-8")
     assert result.returncode == 0, result.stderr
     assert result.stdout.count("Usage:") > 10
+
+
+def test_starting_from_a_model_says_which_songs_it_knows_and_whether_it_is_extended(collannot):
+    rows, arrays = made_up_features(30)
+    np.savez("features.npz", **arrays)
+    depths = [{"id": row["id"], "depth": 0.1 + place % 3} for place, row in enumerate(rows)]
+    command = ("train", "labels.csv", "--features", "features.npz", "--set", "crf.steps=3")
+    write_table(Path("labels.csv"), depths[:12])
+    assert collannot(*command, "-o", "first")[0] == 0
+    assert "no labels to explain" in collannot("explain", "s0", "--features", "features.npz", "--model", "first")[2]
+
+    for table, is_extended in ((depths[5:], False), (rows[5:], True)):
+        write_table(Path("labels.csv"), table)
+        status, _, messages = collannot(*command, "--start", "first", "--set", "fine_tuning.epochs=1", "-o", "second")
+        assert status == 0 and "first was trained on 7 of these songs" in messages
+        assert ("is extended" in messages) == is_extended
