@@ -107,7 +107,7 @@ class PulseNetwork(nn.Module):
         places = torch.arange(CANDIDATES)
         self.register_buffer("bpm", SLOWEST_BPM * 2 ** (places / PER_OCTAVE), persistent=False)
         lags = torch.outer(60 * FRAME_RATE / self.bpm, torch.tensor(MULTIPLES)).flatten()
-        interpolation = (1 - (lags[:, None] - torch.arange(lags.max() + 1)).abs()).relu()
+        interpolation = (1 - (lags[:, None] - torch.arange(int(lags.max()) + 1)).abs()).relu()
         self.register_buffer("interpolation", interpolation, persistent=False)
         # Overlapping triangles tell the network roughly how fast a candidate is.
         registers = (1 - (places[:, None] * 7 / (CANDIDATES - 1) - torch.arange(8)).abs()).relu()
