@@ -61,6 +61,11 @@ _NUMBER = {
     mark: re.compile(rf"[+-]?(\d*|[1-9]\d{{0,2}}([{other}' ]\d{{3}})+)([{mark}]\d*)?(?<=[\d{mark}])(e[+-]?\d+)?")
     for mark, other in (".,", ",.")
 }
+_BOUNDS = [
+    re.compile(rf"(t|seg|segment|clip|excerpt|time)?({words})(time|at)?(m?s|sec|seconds)?")
+    for words in ("start|begin|from", "end|stop|to")
+]
+"""Other headings that may mean the start and the end of a stretch, but perhaps not in seconds or not of this file."""
 _DATE = re.compile(r"\d{4}-\d\d-\d\d.*|\d\d?[./]\d\d?[./]\d{4}.*")
 _NUMERIC_ROLES = ("value", "label", "start", "end", "weight")
 _ENOUGH_TO_JUDGE = 100
@@ -248,7 +253,7 @@ def assign_roles(columns: Sequence[Cells], choices: Choices, vocabulary: Vocabul
             roles[column.heading] = (
                 (role, "") if column.heading in picked or not is_picking else ("ignore", "not chosen")
             )
-    _assign_structure([column for column in columns if column.heading not in picked], roles)
+    _assign_structure([column for column in columns if column.heading not in picked], roles, is_picking)
     others = [column.key for column in columns if column.heading not in roles]
     is_export = sum(bool(_METADATA.fullmatch(key)) and key not in ("title", "album", "albumid") for key in others) > 1
     for column in (column for column in columns if column.heading not in roles):
@@ -277,7 +282,7 @@ def assign_roles(columns: Sequence[Cells], choices: Choices, vocabulary: Vocabul
     return [roles[column.heading] for column in columns]
 
 
-def _assign_structure(columns: Sequence[Cells], roles: dict[str, tuple[str, str]]) -> None:
+def _assign_structure(columns: Sequence[Cells], roles: dict[str, tuple[str, str]], is_picking: bool) -> None:
     """Give each role of `STRUCTURE` to one column, unless the user has, and ignore the other columns of its kind."""
 
     def holder(role: str) -> Cells | None:
@@ -295,6 +300,17 @@ def _assign_structure(columns: Sequence[Cells], roles: dict[str, tuple[str, str]
             roles.setdefault(column.heading, ("ignore", f"{other.heading} is the {role}") if other else (role, ""))
     if (folder := holder("folder")) and not holder("path"):
         roles[folder.heading] = "ignore", "metadata"
+    free = [column for column in columns if column.heading not in roles and column.is_numeric and not column.is_binary]
+    first, last = (
+        holder(role) or next((column for column in free if pattern.fullmatch(column.key)), None)
+        for role, pattern in zip(("start", "end"), _BOUNDS, strict=True)
+    )
+    if first and last and (first in free or last in free) and not is_picking:
+        named = f"`{first.heading}=start,{last.heading}=end` if they are seconds into the file"
+        raise CollannotError(
+            f"{first.sheet.path}: {first.heading} and {last.heading} may bound a stretch; choose the columns {named}, "
+            "and otherwise the role `value` or `ignore` for each"
+        )
     if (start := holder("start")) and not holder("end"):
         raise start.refusal("begins a stretch, but no column `end` ends it", "category", "value", "ignore")
     if (end := holder("end")) and not holder("start"):

@@ -15,7 +15,7 @@ from collannot_torch.audio.files import find_audio, open_audio
 from collannot_torch.errors import AudioError, CollannotError
 from collannot_torch.labels.columns import UNKNOWN, Cells, Choices, assign_roles, heading_key, label_of
 from collannot_torch.labels.sheet import Sheet, read_sheet, resolve_paths, trimmed
-from collannot_torch.labels.spelling import folded, refuse, some, spelling_key
+from collannot_torch.labels.spelling import folded, merge_spellings, refuse, some, spelling_key
 from collannot_torch.labels.table import WHOLE, Column, row_key
 from collannot_torch.labels.vocabulary import TAGS, Label, Vocabulary
 
@@ -185,10 +185,9 @@ def _from_columns(
             whole = ((row, name, [cell]) for row, cell in enumerate(column.cells) if cell)
             source.add_lists(column.lists(name, vocabulary) if split_cells else whole)
             source.categories.append(name)
-            found = {spelling_key(label): label for category, label in source.present if category == name}
-            source.note(
-                column.heading, role, f"{len(found):,} label{'s' * (len(found) != 1)} ({some(list(found.values()), 5)})"
-            )
+            uses = {label: len(rows) for (category, label), rows in source.present.items() if category == name}
+            found = list(dict.fromkeys(merge_spellings(uses).values()))
+            source.note(column.heading, role, f"{len(found):,} label{'s' * (len(found) != 1)} ({some(found, 5)})")
         elif role == "value":
             numbers = source.values[name] = column.numbers()
             seen = numbers[~np.isnan(numbers)]

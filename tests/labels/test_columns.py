@@ -253,3 +253,17 @@ def test_features_are_found_by_track_id_or_relative_path(write, ids):
 def test_a_name_that_two_songs_share_finds_the_features_of_neither(write):
     table = read(write, "path,genre\nblues/01.mp3,a\njazz/01.mp3,b\njazz/02.mp3,b\n")
     assert table.find_in(["01.mp3", "02.mp3"]) == [None, None, "02.mp3"]
+
+
+@pytest.mark.parametrize(("first", "last"), [("segment_start", "segment_end"), ("from", "to"), ("start", "stop_sec")])
+def test_times_under_other_headings_are_not_learnt_as_ratings(first, last, tmp_path):
+    (path := tmp_path / "times.csv").write_text(f"id,{first},{last},mood\na,0,5.5,calm\nb,2.5,9,sad\n")
+    with pytest.raises(CollannotError, match=f"`{first}=start,{last}=end`"):
+        read_labels(path)
+    assert read_labels(path, columns=f"{first}=start,{last}=end").stretches.tolist() == [[0, 5.5], [2.5, 9]]
+    assert read_labels(path, columns=f"{first}=value,{last}=ignore").vocabulary.value_names == (first,)
+
+
+def test_a_label_is_announced_in_the_spelling_that_the_model_will_have(tmp_path):
+    (path := tmp_path / "genres.csv").write_text("id,genre\na,Hip-Hop\nb,Hip-Hop\nc,hiphop\nd,Pop\n")
+    assert read_labels(path).describe()[-1].endswith("2 labels (Hip-Hop, Pop)")
