@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer.core import TyperCommand
@@ -10,6 +10,9 @@ from typer.core import TyperCommand
 from collannot_torch.cli.console import say
 from collannot_torch.cli.options import DeviceOption, TrustOption
 from collannot_torch.cli.output import emit
+
+if TYPE_CHECKING:
+    from collannot_torch.labels import LabelTable
 
 
 class Format(StrEnum):
@@ -55,6 +58,19 @@ class ListsAfterLabels(TyperCommand):
         return super().parse_args(ctx, spelt_out)
 
 
+def read_table(
+    paths: list[Path], vocabulary: str | None, features: Path | None, columns: list[str] | None, **options: Any
+) -> "LabelTable":
+    """Read the label tables, and say what each column was taken for. `options` are those of `read_labels`."""
+    from collannot_torch.labels import load_vocabulary, read_labels
+
+    declared = load_vocabulary(vocabulary) if vocabulary else None
+    table = read_labels(paths, declared, check_files=features is None, columns=columns or (), **options)
+    for line in table.describe():
+        say(line)
+    return table
+
+
 def _list(name: str, metavar: str, help: str) -> Any:
     return typer.Option(name, metavar=f"{metavar}...", help=help, show_default=False)
 
@@ -84,19 +100,9 @@ def evaluate(
     trust_remote_code: TrustOption = False,
 ) -> None:
     """Measure configs or models against a label table."""
-    from collannot_torch.labels import load_vocabulary, read_labels
-
-    table = read_labels(
-        labels,
-        load_vocabulary(vocabulary) if vocabulary else None,
-        check_files=features is None,
-        columns=columns or (),
-        audio_folder=audio_folder,
-        top=top,
-        absent_is_negative=absent_is_negative,
+    table = read_table(
+        labels, vocabulary, features, columns, audio_folder=audio_folder, top=top, absent_is_negative=absent_is_negative
     )
-    for line in table.describe():
-        say(line)
 
     from collannot_torch.evaluation import evaluate, report
 

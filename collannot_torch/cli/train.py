@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from collannot_torch.cli.console import say
-from collannot_torch.cli.evaluate import AbsentIsNegative, AudioFolder, Columns, Top
+from collannot_torch.cli.evaluate import AbsentIsNegative, AudioFolder, Columns, Top, read_table
 from collannot_torch.cli.options import DeviceOption, TrustOption
 from collannot_torch.errors import CollannotError
 
@@ -39,24 +39,14 @@ def train(
 ) -> None:
     """Train a model on your own labels. The same command resumes an interrupted run."""
     from collannot_torch.config import load_config
-    from collannot_torch.labels import load_vocabulary, read_labels
     from collannot_torch.models.header import features_for
 
     settings = load_config(config, overrides or ())
     settings = replace(settings, start=start or settings.start)
     listening = features_for(settings, trust_remote_code)
-    declared = load_vocabulary(vocabulary) if vocabulary else None
-    table = read_labels(
-        labels,
-        declared,
-        check_files=features is None,
-        columns=columns or (),
-        audio_folder=audio_folder,
-        top=top,
-        absent_is_negative=absent_is_negative,
+    table = read_table(
+        labels, vocabulary, features, columns, audio_folder=audio_folder, top=top, absent_is_negative=absent_is_negative
     )
-    for line in table.describe():
-        say(line)
     _check_output(output)
 
     from collannot_torch import training

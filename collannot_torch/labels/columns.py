@@ -306,9 +306,9 @@ def _assign_structure(columns: Sequence[Cells], roles: dict[str, tuple[str, str]
         for role, pattern in zip(("start", "end"), _BOUNDS, strict=True)
     )
     if first and last and (first in free or last in free) and not is_picking:
-        named = f"`{first.heading}=start,{last.heading}=end` if they are seconds into the file"
+        choice = f"`{first.heading}=start,{last.heading}=end` if they are seconds into the file"
         raise CollannotError(
-            f"{first.sheet.path}: {first.heading} and {last.heading} may bound a stretch; choose the columns {named}, "
+            f"{first.sheet.path}: {first.heading} and {last.heading} may bound a stretch; choose the columns {choice}, "
             "and otherwise the role `value` or `ignore` for each"
         )
     if (start := holder("start")) and not holder("end"):
