@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -11,10 +12,13 @@ from collannot_torch.features.backbones.musicnn.weights import WHEEL_VARIABLE, d
 
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
-    """No test sees the user's cache or index, or another test's random numbers."""
+    """No test sees the user's cache or index, another test's random numbers, or the signal handler that Ray leaves."""
     monkeypatch.setenv("COLLANNOT_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("COLLANNOT_INDEX", str(tmp_path / "index.sqlite"))
     torch.manual_seed(0)
+    handler = signal.getsignal(signal.SIGTERM)
+    yield
+    signal.signal(signal.SIGTERM, handler)
 
 
 @pytest.fixture

@@ -69,7 +69,9 @@ class _Traceable(TorchFunctionMode):
         super().__init__()
         self.substitutes: dict[Any, Callable[..., Any]] = {Tensor.split: _split}
         if onnx:
-            self.substitutes |= {torch.linalg.inv_ex: _invert, torch.searchsorted: _search, torch.triu_indices: _triu}
+            self.substitutes[torch.linalg.inv_ex] = _invert
+            self.substitutes[torch.searchsorted] = _search
+            self.substitutes[torch.triu_indices] = _triu
 
     def __torch_function__(self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         return self.substitutes.get(function, function)(*args, **kwargs or {})

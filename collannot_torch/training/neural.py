@@ -86,8 +86,8 @@ def prepare_neural(
     if frozen:
         return module, start
     run.fit(module, start, "start", config.crf.epochs(len(held_out)))
-    for weight in module.frozen:
-        weight.requires_grad_(True)
+    for parameter in module.frozen:
+        parameter.requires_grad_(True)
 
     if encoder is not None:
         crops = not own and header.config.features.backbone is None

@@ -87,8 +87,8 @@ def test_the_substitutes_for_onnx_equal_torch():
         assert torch.equal(_search(ordered, values, right=right), torch.searchsorted(ordered, values, right=right))
 
 
-@pytest.mark.parametrize(("ending", "sets"), [("pt2", "[texture, musicnn]"), ("onnx", "[]")])
-def test_a_program_from_audio_gives_the_labels_and_scores_of_tag(ending, sets, musicnn_weights, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("ending", "sets"), [("pt2", "[texture, pulse]"), ("onnx", "[]")])
+def test_a_program_from_audio_gives_the_labels_and_scores_of_tag(ending, sets, tmp_path, monkeypatch):
     monkeypatch.setattr(logging.getLogger("torch.__trace"), "handlers", [])
     backbone = f"features.backbone={{name: {save_model('whisper', tmp_path / 'whisper')}, layers: 1}}"
     config = load_config("fast", [f"features.sets={sets}", backbone, "crf.steps=5", "collective=false"])
