@@ -82,7 +82,7 @@ def load_musicnn(name: str) -> Musicnn:
     state |= {"output.weight": layers["dense_1"]["kernel"].T, "output.bias": layers["dense_1"]["bias"]}
 
     with torch.random.fork_rng(devices=[]):
-        musicnn = Musicnn(LIVE_FILTERS[name])
+        musicnn = Musicnn([int(mask.sum()) for mask in alive])
     musicnn.load_state_dict(state)
     return musicnn
 

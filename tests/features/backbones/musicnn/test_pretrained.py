@@ -35,6 +35,7 @@ def test_folding_dead_filters_changes_no_output(name, alive, monkeypatch):
     monkeypatch.setattr(pretrained, "DEAD_DEVIATION", -1.0)
     whole = load_musicnn(name)
     assert [sum(len(layer.kernel) for layer in network.front) for network in (folded, whole)] == [alive, 561]
+    assert tuple(len(layer.kernel) for layer in folded.front) == pretrained.LIVE_FILTERS[name]
     with torch.no_grad():
         torch.testing.assert_close(folded(patches).tags.sigmoid(), whole(patches).tags.sigmoid(), rtol=0, atol=1e-3)
 
