@@ -18,9 +18,11 @@ from pathlib import Path
 
 import numpy as np
 from benchmarks.timing import peer_python
+from scipy.signal import correlate
 from sklearn.metrics import roc_auc_score
 
 from collannot_torch import Library
+from collannot_torch.audio.recording import read_waveform
 from collannot_torch.config import load_config
 from collannot_torch.library.teaching.examples import gather, table_of
 from collannot_torch.library.teaching.learning import summaries_of
@@ -86,7 +88,7 @@ def grade(said: list[dict], songs: list[Song], field: str) -> tuple[float, float
     right = np.mean([bool({*song.words} & {*own["labels"][field][:1]}) for own, song in zip(said, songs, strict=True)])
     words = sorted(set().union(*(song.words for song in songs)))
     truth = [[word in song.words for word in words] for song in songs]
-    return right, roc_auc_score(truth, [[own["scores"][field][word] for word in words] for own in said])
+    return right, roc_auc_score(truth, [[own["scores"][field].get(word, 0) for word in words] for own in said])
 
 
 def learnt_grade(library: Library, tested: list[Song], field: str) -> tuple[float, float]:
@@ -211,7 +213,7 @@ def score_similar(data: Path, work: Path, base: str, seeds: int) -> None:
 def score_duplicates(data: Path, work: Path, base: str, seeds: int) -> None:
     """Each copy has another codec, a gain from -12 to +3 dB, and up to a tenth or 3 s cut from each end."""
     originals = sorted(str(path) for name in SETS for path in (data / name / "audio").iterdir())
-    random, sources = np.random.default_rng(1), {}
+    random, sources = np.random.default_rng(2), {}
     with library_of(work, base.format(fold=0), originals) as library:
         durations = dict(zip(library.collection.paths, library.collection.numbers("duration"), strict=True))
     for number, source in enumerate(random.permutation(originals)[: 150 * seeds].tolist()):
@@ -233,10 +235,14 @@ def score_duplicates(data: Path, work: Path, base: str, seeds: int) -> None:
         groups = [group["paths"] for group in library.duplicates()]
     missed = [copy for copy, source in sources.items() if not any(copy in own and source in own for own in groups)]
     print(f"Found {len(sources) - len(missed)} of {len(sources)} copies among {len(originals)} songs. Missed: {missed}")
-    print("Other pairs, which are false unless the data itself holds a recording twice:")
+    print("Other pairs, with the correlation of their waveforms, which is near 1 if the data holds a recording twice:")
     for group in groups:
         for pair in combinations(sorted({sources.get(path, path) for path in group}), 2):
-            print("", *(Path(path).relative_to(data) for path in pair))
+            one, other = (read_waveform(path).astype(float) for path in pair)
+            lag = int(np.abs(correlate(one, other)).argmax()) - len(other) + 1
+            one, other = one[max(lag, 0) :], other[max(-lag, 0) :]
+            likeness = abs(np.corrcoef(one[: len(other)], other[: len(one)])[0, 1])
+            print(f" {likeness:.2f}", *(Path(path).relative_to(data) for path in pair))
 
 
 def main() -> None:

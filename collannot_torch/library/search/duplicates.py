@@ -25,7 +25,7 @@ EDGE_STEPS = 2
 
 PHASES = 8
 FEWEST_STEPS = 4
-MOST_ERROR, LEAST_ERROR, MOST_ERROR_SHARE = 4.8, 2.0, 0.6
+MOST_ERROR, LEAST_ERROR, MOST_ERROR_SHARE = 4.8, 3.5, 0.6
 """Pieces agree if their root mean square difference is under the first. In music that barely moves, it must also be
 under that share of their own movement, or under the second. Codecs cause about 1, and a quiet singer over 8."""
 
