@@ -208,10 +208,6 @@ class Library:
         """
         return self._finder.similar(examples, limit, where, to, playlist)
 
-    def select(self, queries: Sequence[str] = (), order: str | None = "fit", reverse: bool = False) -> np.ndarray:
-        """The rows of `collection` that match all of the queries, in one of a playlist's orders or else by path."""
-        return self._finder.select(queries, order)[:: -1 if reverse else 1]
-
     def songs(self) -> list[Match]:
         """Every tagged file that is on the disk now, in the order of their paths."""
         songs = self.collection

@@ -49,6 +49,7 @@ class Finder:
         return Copies(self.songs, self._sounds, lambda: self.vectors)
 
     def select(self, queries: Sequence[str], order: str | None) -> np.ndarray:
+        """Return the rows that match all of the queries, in one of a playlist's orders or else by path."""
         holds, fit = evaluate(All(tuple(map(self.songs.parser.parse, queries))), self.songs)
         rows = np.flatnonzero(holds)
         return rows if order is None else in_order(best_first(rows, fit), self.songs, Playlist(order=order).order)

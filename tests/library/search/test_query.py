@@ -7,6 +7,7 @@ import pytest
 from collannot_torch import CollannotError
 from collannot_torch.features.facts import KEYS
 from collannot_torch.labels.vocabulary import Vocabulary
+from collannot_torch.library.search.finder import Finder
 from collannot_torch.library.search.keys import camelot, compatible_keys, parse_key
 from tests.library.shelves import names, shelve
 
@@ -24,7 +25,7 @@ def test_every_case_of_the_table_that_the_web_page_shares(shelved, tmp_path):
 
     def answer(query):
         try:
-            return {"query": query, "ids": (shelved.select([query]) + 1).tolist()}
+            return {"query": query, "ids": (Finder(shelved.collection, None).select([query], "fit") + 1).tolist()}
         except CollannotError:
             return {"query": query, "error": True}
 
