@@ -92,7 +92,7 @@ class Sounds:
             pages[page] = np.frombuffer(values, pages.dtype).reshape(PAGE, DIMS)
         vectors = pages.reshape(-1, DIMS)
         is_known = vectors.view(np.int64).any(1)
-        if new := self._index.with_summaries(self._settings, np.unique(songs[~is_known[songs]]).tolist()):
+        if new := self._index.with_summaries(self._settings, np.unique(songs[~np.take(is_known, songs)]).tolist()):
             number, fitted = stored[0][:2] if stored else (None, 0)
             if is_known.sum() + len(new) > REFIT_GROWTH * fitted:
                 number, new = None, sorted([*new, *np.flatnonzero(is_known).tolist()])

@@ -73,7 +73,7 @@ class Evidence:
 
         results = annotated(stale, informed=True)
         tagged = [song for song in stale if known[song].keys() & _KEPT_PLAIN]
-        plain = index.annotations(model, [song for song in tagged if used.get(song) == {}])
+        plain: dict[int, Any] = index.annotations(model, [song for song in tagged if used.get(song) == {}])
         for song, own in (plain | annotated([song for song in tagged if song not in plain], informed=False)).items():
             for part, category in product(("labels", "scores"), known[song].keys() & _KEPT_PLAIN):
                 results[song][part][category] = own[part][category]
