@@ -104,7 +104,7 @@ class Collection:
 
     @cached_property
     def parser(self) -> Parser:
-        return Parser(self.vocabulary)
+        return Parser(self.vocabulary, self.model.vocabulary)
 
     def label(self, place: int) -> tuple[np.ndarray, np.ndarray]:
         """Return which songs have a label of `vocabulary`, and each song's probability of it."""

@@ -130,11 +130,14 @@ class Library:
                 )
                 runs.append(run)
                 self._scans.append(run.scan)
-        vocabulary = self.model_file.vocabulary
+        tagging = self.model_file
+        vocabulary = tagging.vocabulary
 
         def songs() -> Generator[Annotation, None, None]:
             for run in runs:
                 yield from (within_bpm_range(song, bpm_range, vocabulary) if bpm_range else song for song in run)
+            if remember and self._scans and self.index.database.writable:
+                self._share_songs(tagging)
             if remember and self._scans and self.tally["tagged"] >= MANY_SONGS:
                 Sounds(self.index, self.model_file.settings).place_all()
 
@@ -249,10 +252,11 @@ class Library:
 
         It learns from all songs or from those in `folders`, and all of the owner's categories or those in `fields`.
         """
-        base, paths = self._base(), Places.of(listed(folders), self.index).paths
+        paths, teacher = Places.of(listed(folders), self.index).paths, self._teacher()
         self._note_folders(paths)
-        lesson = self._teacher().learn(base, paths, fields)
-        self.index.set_setting("base", base.path)
+        with teacher.turn():
+            lesson = teacher.learn(base := self._base(), paths, fields)
+            self.index.set_setting("base", base.path)
         self._requested = None
         return lesson
 
@@ -262,8 +266,9 @@ class Library:
 
     def forget(self) -> bool:
         """Go back to the model that `learn` started from, and return whether there was another. Corrections stay."""
-        if had_one := self.own_model is not None:
-            self._teacher().forget(self._base())
+        with (teacher := self._teacher()).turn():
+            if had_one := self.own_model is not None:
+                teacher.forget(self._base())
         return had_one
 
     def doubts(self, limit: int | None = None, *, fields: Sequence[str] | None = None) -> list[Doubt]:
@@ -344,6 +349,14 @@ class Library:
             path = self.searched_model().path if self.index.models() else Path("default")
         # A ready-made model is found by its name, wherever this release has put it.
         return self._load(path.stem if path.parent.name == "ready_made" else path if path.is_file() else "default")
+
+    def _share_songs(self, tagging: ModelFile) -> None:
+        """Searches use the own model, so it also tags what another has, or one that `learn` or `forget` replaced."""
+        with suppress(CollannotError):  # An own model that is out of date must not fail a run with another.
+            was_own = tagging.path == own_model_path(self.path).resolve()
+            searched = self._load(self.own_model) if self.own_model else self._base() if was_own else tagging
+            if searched.identity != tagging.identity:
+                Teacher(self.index, self._corrections, self.tally).tag_stored(searched, only_new=True)
 
     def _note_folders(self, inputs: Sequence[str]) -> None:
         known = self.folders

@@ -144,7 +144,8 @@ class IndexedRun:
         self._annotate([song for song in batch if song.is_new and song.features])
         ids = [song.entry.song for song in batch]
         if self._stores and self._evidence:
-            self._evidence.apply(self._model, self._model_file, ids)
+            # A `learn` that ends meanwhile drops the results of the model that it replaces.
+            self._evidence.apply(self._model, self._model_file, ids, add=True)
         stored = self._index.annotations(self._model, ids) if self._stores else {}
         for song, number in zip(batch, ids, strict=True):
             if song.error:

@@ -23,6 +23,9 @@ SECTION_STEPS = 60
 EDGE_STEPS = 2
 """The steps at each end of a piece, whose smoothing lacks what lay beyond it."""
 
+FULL_RATE = 44_100
+"""A lossless copy with a lower sample rate has lost sound that can be heard."""
+
 PHASES = 8
 FEWEST_STEPS = 4
 MOST_ERROR, LEAST_ERROR, MOST_ERROR_SHARE = 4.8, 3.5, 0.6
@@ -40,6 +43,7 @@ class Copy(TypedDict, total=False):
     codec: str
     lossless: bool
     kbps: int
+    sample_rate: int
     size: int
 
 
@@ -94,12 +98,13 @@ class Copies:
         return next((int(place) for place in places if self._agree(row, rows[place])), None)
 
     def ranked(self, rows: Iterable[int]) -> list[tuple[int, Copy]]:
-        """Return copies with their descriptions, the best first: lossless, then by bit rate, length and tags."""
+        """Return copies with their descriptions, the best first: lossless, then by rate, length and tags."""
 
         def quality(pair: tuple[int, Copy]) -> tuple[object, ...]:
             row, copy = pair
             # Rates within about a tenth of each other are one rate, and then the untrimmed copy is better.
-            rate = 0 if copy.get("lossless") else round(5 * np.log2(1 + copy.get("kbps", 0)))
+            rate = round(5 * np.log2(1 + copy.get("kbps", 0)))
+            rate = min(copy["sample_rate"], FULL_RATE) if copy.get("lossless") else rate
             is_named = self.songs.column("title")[row] is not None
             return "codec" in copy, copy.get("lossless", False), rate, round(copy["duration"], 0), is_named
 
@@ -123,7 +128,8 @@ class Copies:
                 codec = stream.codec_context.codec
                 rate = stream.codec_context.bit_rate or container.bit_rate or 0
                 lossless = codec.lossless and not codec.lossy
-                return copy | Copy(codec=codec.canonical_name, lossless=lossless, kbps=round(rate / 1000), size=size)
+                copy |= Copy(codec=codec.canonical_name, lossless=lossless, kbps=round(rate / 1000), size=size)
+                return copy | Copy(sample_rate=stream.codec_context.sample_rate)
         except (AudioError, OSError, IndexError):
             return copy
 

@@ -123,7 +123,8 @@ class _Token(NamedTuple):
 class Parser:
     """Reads queries in the words of one vocabulary. docs/searching.md has the grammar."""
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
+    def __init__(self, vocabulary: Vocabulary, heard: Vocabulary) -> None:
+        """`heard` has the labels that the model gives. Any other is a word that only the owner has given to songs."""
         self.vocabulary = vocabulary
         self.wholes: dict[str, list[int]] = {}
         """The places of the labels that each label, synonym and `category.label` names, by its spelling key."""
@@ -136,6 +137,12 @@ class Parser:
         for table, name, place in names:
             for spelling in (name, f"{vocabulary.labels[place][0]}.{name}"):
                 table.setdefault(spelling_key(fold(spelling)), []).append(place)
+        # Where the model has learnt a word of the owner's, the ready-made label of that name no longer speaks.
+        learnt = set(heard.labels)
+        for places in (*self.wholes.values(), *self.parts.values()):
+            labels = {place: vocabulary.labels[place] for place in places}
+            replaced = {READY_MADE + label[0] for label in labels.values() if label in learnt}
+            places[:] = (place for place, (category, _) in labels.items() if category not in replaced)
 
     def parse(self, query: str | Iterable[str]) -> Query:
         """Return the conditions of a text, or of a command's arguments, from which the shell has taken the quotes."""
@@ -161,7 +168,8 @@ class Parser:
         if self._is_field(first.field):
             is_text = first.field.replace("_", "") in TEXT_FIELDS
             name, value = re.split(r"(?<=:)(?!=)|(?<=:=)", argument, maxsplit=1)
-            return f'{name}"{value}"' if is_text or parse_key(value.rstrip("~")) else argument
+            is_name = parse_key(value.rstrip("~")) or spelling_key(fold(value)) in self.wholes
+            return f'{name}"{value}"' if is_text or is_name else argument
         if first.field or any(words_of(self.parse(argument))):
             return re.sub(r"^([-^]?)(.*)", r'\1"\2"', argument, flags=re.DOTALL)
         return argument
@@ -210,8 +218,8 @@ class Parser:
 
     def _named(self, words: str) -> Query | None:
         """Return the labels, key or range that some words name."""
-        if places := self._preferring_own(self.wholes.get(spelling_key(words), ())):
-            return Labels(places)
+        if whole := self.wholes.get(spelling_key(words)):
+            return Labels(tuple(whole))
         for name in (words, words.removesuffix("s")):
             if (number := self.vocabulary.find_category(name)) is not None:
                 places = tuple(self._places(number))
@@ -221,7 +229,7 @@ class Parser:
         if numbers := _BARE_RANGE.fullmatch(words):
             bounds = _range("bpm", numbers[1] or numbers[2])
             return Range("year", bounds.low, bounds.high) if bounds.low >= 1000 else bounds
-        places = self._preferring_own(self.parts.get(spelling_key(words), ()))
+        places = tuple(self.parts.get(spelling_key(words), ()))
         return Labels(places) if places else None
 
     def _quoted_or_field(self, token: _Token) -> Query:
@@ -241,10 +249,12 @@ class Parser:
         own, category = self._places(number), self.vocabulary.categories[number]
         if not value:
             return Not(Labels(tuple(own)))
+        name, speaking = spelling_key(f"{field}.{value}"), self.wholes.get(spelling_key(value), ())
+        meant = [at for at in self.wholes.get(spelling_key(f"{READY_MADE}{field}.{value}"), ()) if at in speaking]
+        meant += self.wholes.get(name, ())
         # Players know no styles, so people look for one among the genres.
-        meant = [at for at in self.wholes.get(spelling_key(value), ()) if at in own]
         meant += self.wholes.get(spelling_key(f"style.{value}"), ()) if field == "genre" else ()
-        if places := meant or [at for at in self.parts.get(spelling_key(value), ()) if at in own]:
+        if places := meant or self.parts.get(name):
             return Labels(tuple(places))
         hint = self.suggestion(value) or f"it has {some(category.labels)}"
         raise CollannotError(f"{category.name} has no label called {value!r}; {hint}")
@@ -261,12 +271,6 @@ class Parser:
 
     def _places(self, category: int) -> range:
         return range(len(self.vocabulary))[self.vocabulary.spans[category]]
-
-    def _preferring_own(self, places: Iterable[int]) -> tuple[int, ...]:
-        """Where the owner has taught a word, the ready-made label of that name no longer speaks."""
-        categories = {place: self.vocabulary.labels[place][0] for place in places}
-        replaced = {READY_MADE + category for category in categories.values()}
-        return tuple(place for place, category in categories.items() if category not in replaced)
 
 
 def words_of(query: Query) -> Iterator[Text]:

@@ -43,10 +43,15 @@ class Corrections:
     def by_field(self) -> dict[str, dict[bytes, Correction]]:
         """Return the corrections in force: for each field, the value of each song's identity."""
         if (size := self.revision) != self._size:
-            self._size, self._fields = size, {}
-            for line in self.path.read_bytes().splitlines() if size else ():
-                with suppress(json.JSONDecodeError):  # A kill can cut off a line, which was then never confirmed.
-                    self._replay(**json.loads(line))
+            self._size, self._fields = -1, {}
+            for number, line in enumerate(self.path.read_bytes().splitlines() if size else (), 1):
+                try:
+                    # A kill or a power cut can spoil a line, which was then never confirmed.
+                    with suppress(json.JSONDecodeError, UnicodeDecodeError):
+                        self._replay(**json.loads(line))
+                except (TypeError, ValueError, AttributeError) as error:
+                    raise CollannotError(f"line {number} of {self.path} is no correction; mend or delete it") from error
+            self._size = size
         return {field: songs for field, songs in self._fields.items() if songs}
 
     def by_song(self, index: Index) -> dict[str, dict[int, Correction]]:

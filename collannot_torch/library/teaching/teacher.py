@@ -3,7 +3,8 @@
 import json
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -39,6 +40,22 @@ class Teacher:
 
     def __init__(self, index: Index, corrections: Corrections, tally: Tally) -> None:
         self._index, self._corrections, self._tally = index, corrections, tally
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """Keep other runs from replacing the own model, which would drop the results of this run's."""
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(own_model_path(self._index.path).with_suffix(".lock"))
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            logger.warning("Waiting for another run, which is learning.")
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
 
     def correct(self, places: Places, fields: Fields, vocabulary: Vocabulary, model_file: ModelFile | None) -> int:
         """Without a `model_file`, songs are neither tagged nor inferred again."""
@@ -98,11 +115,12 @@ class Teacher:
             learnt.tagger.save(draft)
             del learnt
             model_file = ModelFile(draft)
-            self._tag_stored(model_file, songs.model)
+            self.tag_stored(model_file)
             self._index.add_model(model_file.identity, path.resolve(), model_file.vocabulary, model_file.modified_ns)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
+        self.tag_stored(ModelFile(path), only_new=True)  # Another run may have added songs meanwhile.
         self._drop_own_results(but=model_file.identity)
         self._index.set_setting("lessons", json.dumps([*self.lessons(), lesson]))
         return lesson
@@ -112,11 +130,8 @@ class Teacher:
 
     def forget(self, base: ModelFile) -> None:
         """Give the songs that only the own model has tagged to the one that it started from, and remove it."""
-        path = own_model_path(self._index.path)
-        for model in self._index.models():
-            if model.path == path.resolve():
-                self._tag_stored(base, model)
-        path.unlink()
+        self.tag_stored(base)
+        own_model_path(self._index.path).unlink()
         self._drop_own_results()
 
     def doubts(self, base: ModelFile, limit: int | None, fields: Sequence[str] | None) -> list[Doubt]:
@@ -132,10 +147,13 @@ class Teacher:
                 logger.warning(f"{song['path']}: {song['error']}")
         return run.scan.files
 
-    def _tag_stored(self, model_file: ModelFile, like: Model) -> None:
-        """Tag all songs that another model has tagged, from their summaries."""
-        rows = self._index.database.execute("SELECT song FROM results WHERE model = ?", like.id)
-        self._infer(model_file, [song for (song,) in rows])
+    def tag_stored(self, model_file: ModelFile, *, only_new: bool = False) -> None:
+        """Tag every song that has a summary for the model, or only those for which it has no result."""
+        statement = """SELECT id FROM songs
+            WHERE NOT (? AND EXISTS (SELECT 1 FROM results WHERE model = ? AND song = songs.id))"""
+        rows = self._index.database.execute(statement, only_new, self._model(model_file).id)
+        if songs := self._index.with_summaries(model_file.settings, (song for (song,) in rows)):
+            self._infer(model_file, songs)
 
     def _infer(self, model_file: ModelFile, songs: list[int]) -> None:
         model, evidence = self._model(model_file), Evidence(self._index, self._corrections)

@@ -1,5 +1,6 @@
 import json
 import shutil
+import wave
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from collannot_torch import Library
 from collannot_torch.audio.recording import read_waveform
 from collannot_torch.io.files import PACKAGE
 from collannot_torch.library import Playlist
-from collannot_torch.library.search.duplicates import pieces_of, same_recording
+from collannot_torch.library.search.duplicates import Copies, pieces_of, same_recording
 from tests.library.material import make_song
 from tests.library.shelves import MODEL, names
 
@@ -40,6 +41,16 @@ def test_copies_are_grouped_across_codecs_gain_and_trimmed_ends_but_not_with_a_s
     assert sorted(music.iterdir()) == before
     with Library() as library:
         assert names(library.search("path:music", playlist=Playlist())) == ["b", "club again", "sung"]
+
+
+def test_a_lossless_copy_at_a_low_sample_rate_is_not_the_best(library, tmp_path):
+    for name, rate in {"a": 8000, "b": 44_100, "c": 96_000}.items():
+        with wave.open(str(tmp_path / f"{name}.wav"), "wb") as file:
+            file.setparams((1, 2, rate, 0, "NONE", ""))
+            file.writeframes((9000 * np.sin(np.arange(rate) / 9)).astype("<i2").tobytes())
+    library.tag(tmp_path)
+    ranked = Copies(library.collection, None, lambda: library.vectors).ranked(range(3))
+    assert names(copy for _, copy in ranked) == ["b", "c", "a"]
 
 
 def outline(seconds, start=0.0, seed=0):

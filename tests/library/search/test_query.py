@@ -6,7 +6,8 @@ import pytest
 
 from collannot_torch import CollannotError
 from collannot_torch.features.facts import KEYS
-from collannot_torch.labels.vocabulary import Vocabulary
+from collannot_torch.labels.vocabulary import Category, Vocabulary
+from collannot_torch.library import Playlist
 from collannot_torch.library.search.finder import Finder
 from collannot_torch.library.search.keys import camelot, compatible_keys, parse_key
 from tests.library.shelves import names, shelve
@@ -46,6 +47,8 @@ def test_search_ranks_by_the_probability_of_all_words_and_filters_by_fields(shel
     [
         (["hard rock", "-n", "1"], ["hells"]),
         (["-hard rock", "rock", "-n1"], ["bop"]),
+        (["genre:Hard Rock", "-n1"], ["hells"]),
+        (["-style:hard rock", "rock", "-n1"], ["bop"]),
         (["artist:miles davis"], ["so what"]),
         (["key:A minor", "or", "-bpm:..140", "year:1970.."], ["explain", "bop"]),
         (["jazz -fast bpm:..100", "--limit=1"], ["explain"]),
@@ -77,6 +80,17 @@ def test_search_leaves_out_deleted_files_and_gives_names_and_camelot_keys(shelve
     [match] = shelved.search("year:1997")
     assert (match["artist"], match["title"], match["camelot"]) == ("Björk", "Jóga", "11A")
     assert collannot("search", "bjork")[1].endswith("joga.opus  (Björk - Jóga)  130 BPM, F# minor 11A\n")
+
+
+def test_a_ready_made_label_speaks_until_the_model_has_learnt_the_owners_word_of_that_name(library, tmp_path):
+    categories = Category("ready_made_genre", ("Jazz", "Pop", "Rock"), 0, 3), Category("genre", ("Rock", "Zork"), 0, 2)
+    heard = {"scores": {"ready_made_genre": {"Jazz": 0.9, "Pop": 0.9, "Rock": 0.9}}}
+    songs = [{"path": "heard.mp3", **heard}, {"path": "tagged.mp3", "tags": {"genre": "Jazz;Rock"}}]
+    shelve(library, tmp_path, songs, Vocabulary(categories))
+    expected = {"jazz": ["tagged", "heard"], "pop": ["heard"], "rock": ["tagged"]}
+    for field in ("", "genre:"):
+        assert {word: names(library.search(field + word, playlist=Playlist())) for word in expected} == expected
+    assert names(library.search("ready_made_genre:rock", playlist=Playlist())) == ["heard"]
 
 
 def test_searching_uses_the_model_that_has_tagged_the_most(library, music):

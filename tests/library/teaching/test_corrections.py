@@ -47,10 +47,13 @@ def test_corrections_are_listed_exported_as_a_label_table_and_taken_back(analyse
 
 def test_a_line_that_a_kill_cut_off_loses_no_other_correction(library, music, tmp_path):
     library.correct(music / "0.flac", {"bpm": 90})
-    with (tmp_path / "corrections-for-index.jsonl").open("a") as log:
-        log.write('\n{"fields": {"bpm": 1')
+    with (path := tmp_path / "corrections-for-index.jsonl").open("ab") as log:
+        log.write(b'\n{"fields": {"bpm": 1\n\0\0\0\0\0')
     library.correct(music / "1.flac", {"bpm": 91})
     assert [correction["value"] for correction in Library().corrections()] == [90, 91]
+    path.write_text('{"field": {"bpm": 90}}')
+    with pytest.raises(CollannotError, match=r"line 1 of .* is no correction"):
+        library.corrections()
 
 
 @pytest.mark.parametrize(

@@ -40,6 +40,19 @@ def test_learning_spreads_the_owners_words_keeps_the_rest_and_can_be_forgotten(c
         assert library.collection.model.vocabulary == ready_made
 
 
+def test_songs_that_another_model_tags_during_or_after_learning_are_searched(clusters, tmp_path):
+    with Library() as library, Library(model=MODEL) as other:
+        library.learn(fields=["genre"])
+        running = library.stream([tmp_path / "music", MODEL.with_name("song.flac")])
+        next(running)
+        other.correct(tmp_path / "music/50.mp3", {"genre": "Wub"})
+        other.learn()
+        assert len(list(running)) == 60
+        assert names(library.search("path:song.flac")) == ["song"]
+        Library(model=MODEL).tag(make_song(tmp_path / "later.flac", waveform=np.sin(np.arange(96_000) / 20) / 3))
+        assert names(library.search("path:later.flac")) == ["later"]
+
+
 def test_doubts_lists_the_wrong_tag_until_the_owner_has_spoken(clusters, collannot, tmp_path):
     [doubt] = map(json.loads, collannot("doubts", "--format", "jsonl")[1].splitlines())
     assert (names([doubt]), doubt["category"], doubt["said"], doubt["heard"]) == (["00"], "genre", ["Wub"], ["Zork"])

@@ -116,14 +116,14 @@ export class Parser {
   }
 
   #named(words) {
-    if (this.#wholes.has(spelling(words))) return this.#preferringOwn(this.#wholes.get(spelling(words)));
+    if (this.#wholes.has(spelling(words))) return { labels: this.#wholes.get(spelling(words)) };
     const own = this.#categories.get(spelling(words)) ?? this.#categories.get(spelling(words.replace(/s$/, "")));
     if (own) return { labels: own.filter((place) => !ABSENCES.includes(fold(this.#labels[place].name))) };
     if (BARE_KEY.test(words) && parseKey(words)) return keysOf(words);
     const [, range, single] = words.match(BARE_RANGE) ?? [];
     const bounds = (range ?? single) && rangeOf("bpm", range ?? single);
     if (bounds) return bounds.low >= 1000 ? { ...bounds, field: "year" } : bounds;
-    return this.#parts.has(spelling(words)) ? this.#preferringOwn(this.#parts.get(spelling(words))) : undefined;
+    return this.#parts.has(spelling(words)) ? { labels: this.#parts.get(spelling(words)) } : undefined;
   }
 
   #quotedOrField({ field: typed, text, whole }) {
@@ -137,22 +137,16 @@ export class Parser {
     const own = this.#categories.get(spelling(field));
     if (!own) return inNames(`${typed}:${text}`);
     if (!text) return { not: { labels: own } };
-    const among = (table) => (table.get(spelling(text)) ?? []).filter((place) => own.includes(place));
-    // Players know no styles, so people look for one among the genres.
+    const among = (table, prefix) => table.get(spelling(prefix + text)) ?? [];
     const meant = [
-      ...among(this.#wholes),
-      ...((field === "genre" && this.#wholes.get(spelling(`style.${text}`))) || []),
+      ...among(this.#wholes, `ready_made_${field}.`).filter((place) => among(this.#wholes, "").includes(place)),
+      ...among(this.#wholes, `${field}.`),
+      // Players know no styles, so people look for one among the genres.
+      ...(field === "genre" ? among(this.#wholes, "style.") : []),
     ];
-    const labels = meant.length ? meant : among(this.#parts);
+    const labels = meant.length ? meant : among(this.#parts, `${field}.`);
     if (!labels.length) throw new SyntaxError(`${typed} has no label called “${text}”`);
     return { labels };
-  }
-
-  /** Where the owner has taught a word, the ready-made label of that name no longer speaks. */
-  #preferringOwn(places) {
-    const categoryOf = (place) => this.#labels[place].category.name;
-    const replaced = places.map((place) => `ready_made_${categoryOf(place)}`);
-    return { labels: places.filter((place) => !replaced.includes(categoryOf(place))) };
   }
 }
 
