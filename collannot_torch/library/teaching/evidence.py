@@ -20,7 +20,7 @@ class Evidence:
     """The owner's answers as they are when this is made, and the results that were inferred from them.
 
     A stored result is inferred from those answers, except that an answered genre or mood keeps the model's plain
-    opinion. So it still says what `--overwrite` would write in place of a file's tag.
+    opinion. So it still says what overwriting would put in place of a file's tag.
     """
 
     def __init__(self, index: Index, corrections: Corrections) -> None:

@@ -40,17 +40,17 @@ def test_learning_spreads_the_owners_words_keeps_the_rest_and_can_be_forgotten(c
         assert library.collection.model.vocabulary == ready_made
 
 
-def test_songs_that_another_model_tags_during_or_after_learning_are_searched(clusters, tmp_path):
-    with Library() as library, Library(model=MODEL) as other:
-        library.learn(fields=["genre"])
-        running = library.stream([tmp_path / "music", MODEL.with_name("song.flac")])
-        next(running)
-        other.correct(tmp_path / "music/50.mp3", {"genre": "Wub"})
-        other.learn()
-        assert len(list(running)) == 60
-        assert names(library.search("path:song.flac")) == ["song"]
-        Library(model=MODEL).tag(make_song(tmp_path / "later.flac", waveform=np.sin(np.arange(96_000) / 20) / 3))
-        assert names(library.search("path:later.flac")) == ["later"]
+def test_no_song_is_lost_to_searches_when_the_model_changes_while_it_is_tagged(clusters, tmp_path):
+    later = make_song(tmp_path / "later.flac", waveform=np.sin(np.arange(96_000) / 20) / 3)
+    with Library() as library, Library(model=MODEL) as ready_made, Library() as own:
+        running = ready_made.stream(MODEL.with_name("song.flac"))
+        library.learn()
+        assert names(running) == names(library.search("path:song.flac")) == ["song"]
+        assert own.model_file.tagger
+        running = own.stream(later)
+        library.forget()
+        assert names(running) == ["later"]
+        assert len(ready_made.collection) == 62
 
 
 def test_doubts_lists_the_wrong_tag_until_the_owner_has_spoken(clusters, collannot, tmp_path):
