@@ -70,7 +70,7 @@ class Trained:
         if not self._initial or min(taught) < FEWEST_SONGS:
             return songs.table, self._predict(songs)
         run = Run(device=self.tagger.device, alone=True)
-        if config.model == "kernel":
+        if config.model in ("kernel", "end-to-end"):
             return songs.table, self._cross_validate_readout(self._initial, folds, run)
         # Cross-fitted mixtures still flatter their songs, since only their last iteration leaves any out.
         original, tested = data.original.train, folds == folds.max()

@@ -14,7 +14,7 @@ from collannot_torch.features.streams import Steps
 from collannot_torch.labels import LabelTable
 from collannot_torch.labels.vocabulary import Category, Vocabulary
 from collannot_torch.models.neural import AttentiveHead
-from collannot_torch.training import Corpus, SongDataModule, load_songs, prepare, train
+from collannot_torch.training import Corpus, SongDataModule, fit, load_songs, prepare, train
 from collannot_torch.training.neural import CROP_SAMPLES, Augmentation
 from tests.features.backbones.material import save_model
 from tests.training.songs import tunes
@@ -101,7 +101,9 @@ def test_a_module_of_the_users_own_is_an_encoder_whose_weights_the_model_file_ke
     settings = load_config("end-to-end", ["features.backbone={sample_rate: 22050, window_seconds: 1}", "crf.steps=20"])
     corpus, encoder = load_songs(tunes(tmp_path), settings.features), Bands().requires_grad_(not frozen)
     before = encoder.linear.weight.clone()
-    train(corpus, settings, encoder=encoder, max_epochs=2).save(tmp_path / "model.safetensors")
+    trained = fit(corpus, settings, encoder=encoder, max_epochs=2)
+    trained.tagger.save(tmp_path / "model.safetensors")
+    assert len(trained.held_out.scores) == (18 if frozen else 2)
     assert torch.equal(encoder.linear.weight.cpu(), before) == frozen
     with pytest.raises(CollannotError, match="pass one as `encoder`"):
         Tagger.load(tmp_path / "model.safetensors")
