@@ -74,6 +74,8 @@ class Copies:
                 leaders[song] = song = leaders[leaders[song]]
             return song
 
+        for row in firsts[: self._pieces.cache_info().maxsize]:  # In the index's order, they are read far sooner.
+            self._pieces(row)
         for first, second in _suspects(self._vectors()[firsts], self.songs.numbers("duration")[firsts]):
             if leader(first) != leader(second) and self._agree(firsts[first], firsts[second]):
                 leaders[leader(first)] = leader(second)
@@ -153,7 +155,7 @@ def same_recording(shorter: list[np.ndarray], longer: list[np.ndarray]) -> bool:
         needed = max(FEWEST_STEPS, share * min(len(inner), SECTION_STEPS - 2 * EDGE_STEPS))
         nearby = (longer[at] for at in (number, number + 1, number - 1) if 0 <= at < len(longer))
         errors = (_least_error(inner, other, needed) for other in nearby)
-        if not any(error < LEAST_ERROR or error < min(MOST_ERROR, _movement(inner)) for error in errors):
+        if not any(error < LEAST_ERROR or (error < MOST_ERROR and error < _movement(inner)) for error in errors):
             return False
     return True
 
@@ -166,12 +168,25 @@ def _least_error(steps: np.ndarray, piece: np.ndarray, needed: float) -> float:
     """Return the least root mean square difference over all shifts, in eighths of a step, that overlap enough."""
     between = _interpolation(len(piece)) @ piece.astype(np.float32)
     count, other = len(steps), len(between) // PHASES
-    # With rows one step shorter than they are laid out, each diagonal of the squared distances becomes a column.
+    # With two more columns each, one product gives the squared distances |a|² + |b|² − 2ab.
+    left, right = (np.ones((len(rows), rows.shape[1] + 2), np.float32) for rows in (steps, between))
+    left[::-1, 2:], left[::-1, 0] = -2 * steps, np.einsum("ij,ij->i", steps, steps)
+    right[:, 2:], right[:, 1] = between, np.einsum("ij,ij->i", between, between)
+    # With rows one step shorter than they are laid out, each diagonal of the distances becomes a column.
     squares = np.zeros((count, (count + other) * PHASES), np.float32)
-    squares[::-1, : len(between)] = (steps * steps).sum(1)[:, None] + (between * between).sum(1) - 2 * steps @ between.T
-    sums = squares.ravel()[: -count * PHASES].reshape(count, -1, PHASES).sum(0).min(1)
-    overlaps = np.convolve(np.ones(count), np.ones(other))
-    return float(np.sqrt(np.where(overlaps >= needed, sums.clip(min=0) / overlaps, np.inf).min() / steps.shape[1]))
+    np.matmul(left, right.T, out=squares[:, : len(between)])
+    shifts, overlaps = _shifts(count, other, needed)
+    sums = np.ones(count, np.float32) @ squares.ravel()[: -count * PHASES].reshape(count, -1)[:, shifts]
+    return (max(float((sums / overlaps).min(initial=np.inf)), 0) / steps.shape[1]) ** 0.5
+
+
+@lru_cache(1024)
+def _shifts(count: int, other: int, needed: float) -> tuple[slice, np.ndarray]:
+    """Return the shifts, in eighths of a step, at which two series of these lengths overlap enough, and by how much."""
+    overlaps = np.convolve(np.ones(count), np.ones(other)).repeat(PHASES)
+    first = int((overlaps >= needed).argmax())
+    shifts = slice(first, first + int((overlaps >= needed).sum()))
+    return shifts, overlaps[shifts]
 
 
 @cache
