@@ -22,12 +22,13 @@ from collannot_torch.features.settings import FeatureSettings
 from collannot_torch.features.streams import Song, Streams, collate, in_batches
 from collannot_torch.features.versions import check_versions
 from collannot_torch.inference import Evidence
-from collannot_torch.inference.decision import Decision, Prediction, Reason, reasons
+from collannot_torch.inference.decision import Decision, Output, Prediction, Reason, reasons
 from collannot_torch.labels.annotation import Annotation
 from collannot_torch.models.checkpoint import build_model, read_checkpoint, write_checkpoint
 from collannot_torch.models.export import write_program
 from collannot_torch.models.header import Header, locate_model
 from collannot_torch.models.inputs import SKETCH_DIMS, Given, among, batches, evidence_of, select_streams, sketch
+from collannot_torch.models.vetoes import Vetoes
 
 Input = str | Path | np.ndarray | Tensor
 """An audio file, a folder, an .npz of features, or the mono samples of a song at the tagger's `sample_rate`."""
@@ -59,6 +60,7 @@ class Tagger(nn.Module):
         config = header.config
         self.header, self.vocabulary, self.settings = header, header.vocabulary, header.settings
         self.model = build_model(header, encoder) if model is None else model
+        self.vetoes = Vetoes(header.vetoes)
         # Sordo's scores are the affinities of his Eq. 1 as they stand.
         self.decision = Decision(
             header.vocabulary, header.conflicts, by_map=config.decision == "map", mean_field=config.model != "knn"
@@ -127,11 +129,11 @@ class Tagger(nn.Module):
 
     def score(self, streams: Streams) -> Tensor:
         """The probabilities `(batch, labels)` that the model gives for the streams of `header.layout`."""
-        return self.decision.probabilities(self.model(select_streams(streams, self.header.layout)).potentials)
+        return self.decision.probabilities(self._output(streams).potentials)
 
     def decide(self, streams: Streams, evidence: Evidence | None = None, facts: Facts | None = None) -> Prediction:
         """The whole way from a batch's streams to scores, labels and values, in tensors that can be traced."""
-        scores, chosen, values = self.decision(self.model(select_streams(streams, self.header.layout)), evidence)
+        scores, chosen, values = self.decision(self._output(streams), evidence)
         if self.decision.rules.has_facts:
             scores, chosen = self.decision.rules.follow(scores, chosen, *(facts or self.facts(streams)))
         return Prediction(scores, chosen, values)
@@ -242,7 +244,7 @@ class Tagger(nn.Module):
         features = song if isinstance(song, dict) else self._extract_one(song, self._audio_settings()).song
         (streams,) = batches([features], self.header.layout, self.device)
         prediction = self.decide(streams, evidence_of([given or {}], self.vocabulary, self.device))
-        potentials = self.model(select_streams(streams, self.header.layout)).potentials
+        potentials = self._output(streams).potentials
         return reasons(self.vocabulary.names, potentials, prediction, self.decision.base_rates)
 
     def was_trained_on(self, songs: Sequence[Song]) -> Tensor:
@@ -257,6 +259,9 @@ class Tagger(nn.Module):
     def _extractor(self) -> FeatureExtractor:
         """No submodule: it holds nothing that was trained here, and a backbone's weights stay out of model files."""
         return FeatureExtractor(self._audio_settings()).eval().requires_grad_(False)
+
+    def _output(self, streams: Streams) -> Output:
+        return self.vetoes(self.model(select_streams(streams, self.header.layout)), streams)
 
     def _audio_settings(self) -> FeatureSettings:
         if self.settings is None:

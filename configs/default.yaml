@@ -1,5 +1,5 @@
 # `fast` and the pretrained musicnn backbone.
-features: {sets: [texture, pulse, tonality, musicnn], section_seconds: 30}
+features: {sets: [texture, pulse, tonality, singing, musicnn], section_seconds: 30}
 model: kernel
 pair_threshold: 0
 decision: expected-f

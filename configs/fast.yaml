@@ -1,5 +1,5 @@
 # The best model on signal features alone. It needs no download.
-features: {sets: [texture, pulse, tonality], section_seconds: 30}
+features: {sets: [texture, pulse, tonality, singing], section_seconds: 30}
 model: kernel
 pair_threshold: 0
 decision: expected-f

@@ -1,4 +1,4 @@
-"""Rebuild both ready-made models from the research data. Needs FluidSynth, and an ffmpeg with libflite."""
+"""Rebuild the ready-made models and their detector of singing. Needs FluidSynth, and an ffmpeg with libflite."""
 
 import argparse
 import os
@@ -9,10 +9,12 @@ from ready_made.clips import Clip, read_clips
 from ready_made.models import OVERRIDES, Material, means
 from ready_made.tables import VOCABULARY, targets_of, write_table
 from ready_made.variants import choose_instrumentals, combine, make_variants
+from safetensors.torch import save_file
 
 from collannot_torch.config import load_config
 from collannot_torch.errors import AudioError
 from collannot_torch.extraction import FeatureFile, extract
+from collannot_torch.features import singing
 from collannot_torch.features.streams import Song
 from collannot_torch.io.progress import track
 from collannot_torch.labels import read_labels
@@ -70,6 +72,9 @@ def main() -> None:
         parser.error("the model card compares both models")
 
     material = gather(arguments.data, arguments.work, arguments.soundfont, arguments.features)
+    if not arguments.without:
+        save_file(material.singing_weights(), singing.WEIGHTS)
+        print(f"Wrote {singing.WEIGHTS}")
     for part in arguments.without or [None]:
         data_sets, _, fold = (part or "").partition(":")
         words = set(data_sets.split("+"))

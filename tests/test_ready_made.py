@@ -9,8 +9,15 @@ from torchaudio.functional import resample
 from collannot_torch import Tagger
 from collannot_torch.audio.recording import read_waveform
 from collannot_torch.config import load_config
+from collannot_torch.errors import CollannotError
+from collannot_torch.features.extractor import FeatureExtractor
+from collannot_torch.features.settings import FeatureSettings
+from collannot_torch.features.singing import TEXTURE, SingingDetector
+from collannot_torch.features.streams import Steps, collate
+from collannot_torch.features.summary import summarise
 from collannot_torch.io.files import PACKAGE
 from collannot_torch.models.header import READY_MADE, read_header
+from collannot_torch.models.vetoes import excess
 from scripts.ready_made import sounds
 from scripts.ready_made.card import calibration_error
 from scripts.ready_made.clips import Clip
@@ -118,6 +125,40 @@ def test_instrumental_game_music_is_no_pop_and_has_no_singer(tagger):
     assert orchestral["vocal"] == electronic["vocal"] == ["Instrumental"]
     assert "Pop" not in orchestral["genre"]
     assert electronic["genre"][0] == "Electronic"
+
+
+def test_the_excess_is_the_top_quarters_lead_over_the_mean_whatever_the_padding():
+    rows = [[5, 9, 9, 9, 9], [-1, 7, -3, -8, 9], [-2, -6, -9, 9, 9], [0, 4, 0, 6, 0]]
+    sections = Steps(torch.tensor(rows).float()[..., None], torch.tensor([1, 4, 3, 5]))
+    assert excess(sections, -1).tolist() == pytest.approx([0, 7 - 1, 0, 5 - 2], abs=1e-6)
+
+
+def test_one_sung_section_of_four_gives_a_singer_from_sections_summary_and_program(tmp_path):
+    tagger, detector = Tagger.load("fast", "cpu"), SingingDetector()
+    heard = tagger.listen(read_waveform(CLIPS / "trio.opus", 10))
+    band = torch.cat([heard[name] for name in TEXTURE], 1)
+    towards_singing = detector.weight / detector.scale / detector.weight.square().sum()
+    rows = torch.cat([band, band + (6 - heard["singing_logit"]) * towards_singing, band, band])
+    song = dict(zip(TEXTURE, rows.split([heard[name].shape[1] for name in TEXTURE], 1), strict=True))
+    means = {name: steps.mean(0, keepdim=True) for name, steps in song.items()}
+    whole = song | {"singing_logit": detector(collate([song]))["singing_logit"].values[0]}
+    summary = {name: torch.from_numpy(steps) for name, steps in summarise(whole).items()}
+
+    assert tagger.annotate([means])[0]["labels"]["vocal"] == ["Instrumental"]
+    assert tagger.annotate([summary])[0]["labels"]["vocal"] in (["Male"], ["Female"], ["Male", "Female"])
+    scores, place = tagger.score(collate([song])), VOCABULARY.place("vocal.Instrumental")
+    assert torch.allclose(tagger.score(collate([summary])), scores, atol=1e-4)
+    reasons = [tagger.explain(features)[place] for features in (summary, means)]
+    assert reasons[0]["probability"] == pytest.approx(scores[0, place].item(), abs=1e-4)
+    assert reasons[0]["audio"] < reasons[1]["audio"] - 3
+    tagger.export(tmp_path / "fast.pt2")
+    streams = {name: tuple(collate([song])[name]) for name in tagger.header.layout}
+    assert torch.allclose(torch.export.load(tmp_path / "fast.pt2").module()(streams), scores, atol=1e-4)
+
+
+def test_singing_needs_the_texture_before_it():
+    with pytest.raises(CollannotError, match="texture"):
+        FeatureExtractor(FeatureSettings(("singing", "texture")))
 
 
 def test_a_data_set_denies_only_the_labels_that_it_gives():

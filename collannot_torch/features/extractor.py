@@ -21,6 +21,7 @@ SETS = {
     "texture": ("texture", "Texture", ("spectra",)),
     "pulse": ("pulse", "PulseTracker", ("spectra",)),
     "tonality": ("tonality", "KeyEstimator", ("spectra",)),
+    "singing": ("singing", "SingingDetector", ("streams",)),
     "fingerprint": ("fingerprint", "Fingerprint", ("waveforms", "lengths")),
     "musicnn": ("backbones.musicnn", "MusicnnFeatures", ("waveforms", "lengths", "long_song")),
     "waveform": ("backbones.musicnn", "MusicnnPatches", ("waveforms", "lengths", "long_song")),
@@ -36,6 +37,8 @@ class FeatureExtractor(nn.Module):
         self.settings = settings
         self.sets = nn.ModuleDict()
         backbone, rate = settings.backbone, settings.sample_rate
+        if "singing" in settings.sets and "texture" not in settings.sets[: settings.sets.index("singing")]:
+            raise CollannotError("the feature set singing reads the set texture, which must be named before it")
         for name in settings.sets:
             if not (backbone and name == WAVEFORM):
                 module, kind, _ = SETS[name]
@@ -68,7 +71,7 @@ class FeatureExtractor(nn.Module):
         if rate != SAMPLE_RATE:
             lengths = lengths * SAMPLE_RATE // rate
             waveforms = normalise_loudness(self.resample(waveforms), lengths)
-        shared = {"waveforms": waveforms, "lengths": lengths, "long_song": long_song}
+        shared = {"waveforms": waveforms, "lengths": lengths, "long_song": long_song, "streams": streams}
         if self.tracker is not None:
             shared["pulse"] = pulse = self.tracker(waveforms, lengths)
             streams |= {"bpm": Steps.single(pulse.bpm[:, None]), "beat_times": pulse.times}

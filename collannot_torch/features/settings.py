@@ -8,10 +8,12 @@ from msgspec import Meta
 SAMPLE_RATE = 16_000
 """Above 8 kHz, collections differ by codec more than by music, and a model would learn that."""
 
-FACTS = ("bpm", "beat_times", "key_scores", "tempo", "beat_counts", "tonality")
-"""Streams that are reported to the user as they are."""
+FACTS = ("bpm", "beat_times", "key_scores", "tempo", "beat_counts", "tonality", "singing_logit")
+"""Streams that are reported or applied as they are, and that no model learns from."""
 
-FeatureSet = Literal["duan", "sordo", "key", "texture", "pulse", "tonality", "fingerprint", "musicnn", "waveform"]
+FeatureSet = Literal[
+    "duan", "sordo", "key", "texture", "pulse", "tonality", "singing", "fingerprint", "musicnn", "waveform"
+]
 
 
 @dataclass(frozen=True)

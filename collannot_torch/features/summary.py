@@ -15,7 +15,7 @@ Arrays = dict[str, np.ndarray]
 PER_BEAT = ("beat_times", "beat_counts")
 """The streams that only serve to list the beats. They are never stored."""
 
-BY_SECTION = ("bpm", "tempo", "tonality")
+BY_SECTION = ("bpm", "tempo", "tonality", "singing_logit")
 """The streams whose fact is not that of their mean: a song's tempo is one section's, never halfway to its double."""
 
 MOST_VALUES = 1024

@@ -18,6 +18,7 @@ VERSIONS = {
     "backbone": 1,
     "pulse": 1,
     "tonality": 1,
+    "singing": 1,
     "fingerprint": 1,
 }
 """Raise a set's number whenever its values change, also through decoding. `beats` is the papers' beat tracker.
@@ -37,6 +38,7 @@ STREAMS = {
     "backbone": ("backbone",),
     "pulse": ("tempo",),
     "tonality": ("tonality",),
+    "singing": ("singing_logit",),
     "fingerprint": ("fingerprint",),
 }
 """How the names of each set's streams begin. Those that list the beats belong to none, as they are not stored."""

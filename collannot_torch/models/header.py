@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from safetensors import SafetensorError, safe_open
@@ -36,6 +36,18 @@ Layout = dict[str, StreamShape]
 
 
 @dataclass(frozen=True)
+class Veto:
+    """A label that a part of a song rules out, as singing rules out Instrumental, though the song's mean hides it."""
+
+    place: int
+    """The label's place on the label axis."""
+    stream: Literal["singing_logit"]
+    """The stream that holds, for each section, the log-odds of what rules the label out."""
+    floor: float
+    """Lower log-odds count as this, so that differences between sections that all lack the cause are no evidence."""
+
+
+@dataclass(frozen=True)
 class Header:
     """All of a model but the values of its tensors."""
 
@@ -54,6 +66,7 @@ class Header:
     """The model that this one extends. Its categories and values come first in the vocabulary."""
     identity: str = ""
     """A hash of the file that this header was read from."""
+    vetoes: tuple[Veto, ...] = ()
 
     @property
     def settings(self) -> FeatureSettings | None:
@@ -104,6 +117,7 @@ class Header:
             msgspec.convert(stored.get("feature_versions", {}), dict[str, int]),
             cls.from_dict(stored["base"]) if stored.get("base") else None,
             stored["identity"],
+            msgspec.convert(stored.get("vetoes", ()), tuple[Veto, ...]),
         )
 
 

@@ -21,7 +21,13 @@ Stream = TypeVar("Stream")
 Given = Mapping[str, Any]
 """The categories that are known for one song, each with all of its labels; and perhaps its true `bpm` and `key`."""
 
-FACT_DIMS = {"bpm": 1, "key_scores": len(KEYS), "tempo": LEVELS.stop, "tonality": PRESENT + 1 + len(KEYS)}
+FACT_DIMS = {
+    "bpm": 1,
+    "key_scores": len(KEYS),
+    "tempo": LEVELS.stop,
+    "tonality": PRESENT + 1 + len(KEYS),
+    "singing_logit": 1,
+}
 """A user's own stream may have one of these names, and is no fact unless it also has the width."""
 
 SONGS_AT_ONCE = 512

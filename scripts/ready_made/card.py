@@ -119,7 +119,7 @@ def right_answers(held: HeldOut) -> dict[str, str]:
         "Music is Music": held.share("kind.Music", "music"),
         "A karaoke backing track is Instrumental": held.share(nobody, "mir1k.instrumental"),
         "A sung karaoke song has a singer": 100 - held.share(nobody, "mir1k.male", "mir1k.female"),
-        "The same, sung for only 30 to 70% of its length": 100 - held.share(nobody, "made.in_part.mir1k"),
+        "The same, sung for only 30 to 70% of its one section": 100 - held.share(nobody, "made.in_part.mir1k"),
         "Either kind of karaoke gets its Male, Female or Instrumental": 100 * sum(right) / held.having("mir1k").sum(),
     }
     return {name: f"{value:.1f}" for name, value in rows.items()}

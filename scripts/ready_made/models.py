@@ -1,15 +1,19 @@
 """Train a ready-made model on the table with the package's own trainer, with or without some of the clips."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 import torch
+from sklearn.linear_model import LogisticRegression
 
 from collannot_torch import Tagger
 from collannot_torch.config import load_config
+from collannot_torch.features.singing import OUTLIER, TEXTURE
 from collannot_torch.features.streams import Song, Stacked
 from collannot_torch.labels import LabelTable
+from collannot_torch.models.header import Veto
 from collannot_torch.training import Corpus, train
 
 from .clips import Clip
@@ -20,6 +24,16 @@ OVERRIDES = {"default": SETTINGS, "fast": (*SETTINGS, "features.listen_seconds=9
 
 LEARNT = {"default": ("texture_", "msd_", "mtt_"), "fast": ("texture_",)}
 """The streams that each model reads start with these."""
+
+UNSUNG, SINGING_FLOOR = "vocal.Instrumental", -1.0
+
+
+def with_veto(tagger: Tagger) -> Tagger:
+    """The same model, for which singing in some sections rules out Instrumental."""
+    veto = Veto(tagger.vocabulary.place(UNSUNG), "singing_logit", SINGING_FLOOR)
+    vetoing = Tagger(replace(tagger.header, vetoes=(veto,)))
+    vetoing.load_state_dict(tagger.state_dict())
+    return vetoing.eval()
 
 
 def means(song: Song) -> Song:
@@ -45,7 +59,21 @@ class Material:
         return Corpus(self.table, Stacked(streams), load_config(name, OVERRIDES[name]).features)
 
     def train(self, name: str, without: Iterable[Clip] = ()) -> Tagger:
-        return train(self.corpus(name).subset(kept_without(self.clips, without)), load_config(name, OVERRIDES[name]))
+        corpus = self.corpus(name).subset(kept_without(self.clips, without))
+        return with_veto(train(corpus, load_config(name, OVERRIDES[name])))
+
+    def singing_weights(self) -> dict[str, torch.Tensor]:
+        """The tensors of `SingingDetector`. A row with a soft label counts for both answers, each by its share."""
+        place = self.table.vocabulary.place(UNSUNG)
+        known = self.table.known[:, place]
+        rows, unsung = torch.cat([self._streams[name] for name in TEXTURE], 1)[known], self.table.targets[known, place]
+        mean, scale = rows.mean(0), 1 / (rows.std(0) + 1e-6)
+        twice = ((rows - mean) * scale).clamp(-OUTLIER, OUTLIER).repeat(2, 1).double().numpy()
+        fit = LogisticRegression(C=0.01, max_iter=200).fit(
+            twice, np.repeat([0, 1], len(rows)), np.r_[unsung, 1 - unsung]
+        )
+        weight, bias = torch.tensor(fit.coef_[0]).float(), torch.tensor(fit.intercept_).float()
+        return {"mean": mean, "scale": scale, "weight": weight, "bias": bias}
 
     @cached_property
     def _streams(self) -> dict[str, torch.Tensor]:
