@@ -67,11 +67,12 @@ class _Traceable(TorchFunctionMode):
 
     def __init__(self, onnx: bool) -> None:
         super().__init__()
-        self.substitutes: dict[Any, Callable[..., Any]] = {Tensor.split: _split}
-        if onnx:
-            self.substitutes[torch.linalg.inv_ex] = _invert
-            self.substitutes[torch.searchsorted] = _search
-            self.substitutes[torch.triu_indices] = _triu
+        for_onnx: dict[Any, Any] = {
+            torch.linalg.inv_ex: _invert,
+            torch.searchsorted: _search,
+            torch.triu_indices: _triu,
+        }
+        self.substitutes: dict[Any, Any] = {Tensor.split: _split, **(for_onnx if onnx else {})}
 
     def __torch_function__(self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         return self.substitutes.get(function, function)(*args, **kwargs or {})
