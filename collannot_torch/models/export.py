@@ -166,6 +166,10 @@ def _save_onnx(program: ExportedProgram, description: str, path: Path) -> None:
     assert converted is not None
     optimizer.fold_constants(converted.model)
     optimizer.remove_unused_nodes(converted.model)
+    for graph in converted.model.graphs():  # onnxruntime warns of each constant that folding has left over in a loop.
+        for name, value in list(graph.initializers.items()):
+            if not value.uses() and not value.is_graph_output():
+                del graph.initializers[name]
     converted.model.metadata_props[DESCRIPTION] = description
     path.write_bytes(converted.model_proto.SerializeToString())
 

@@ -170,7 +170,7 @@ def test_a_full_disk_leaves_the_file_as_it_was(library, tmp_path):
     import resource
 
     song = make_song(tmp_path / "music" / "song.wav")
-    library.write([annotation_of(song)], fields=[])
+    library.write([annotation_of(make_song(tmp_path / "other" / "first.flac"))])  # Opens the index and the undo record.
     before, limits = contents(song.parent), resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (song.stat().st_size + 10, limits[1]))
     try:
