@@ -270,7 +270,7 @@ class Tagger(nn.Module):
         return self.settings
 
     def _extract_one(self, path: Source, settings: FeatureSettings) -> Extracted:
-        (file,) = extract([path], settings, device=self.device, cache=False)
+        (file,) = extract([path], settings, device=self.device, cache=False, beats=False)
         if file.error is not None:
             raise AudioError(f"{file.path}: {file.error}")
         return file
@@ -299,7 +299,7 @@ class Tagger(nn.Module):
                 paths = find_audio(cast(Iterable[str | Path], sources.values()))
                 settings = self._audio_settings()
                 settings = replace(settings, listen_seconds=None) if whole else settings
-                for file in extract(paths, settings, device=self.device, cluster=cluster, cache=False):
+                for file in extract(paths, settings, device=self.device, cluster=cluster, cache=False, beats=whole):
                     if file.error is None:
                         yield Annotation(path=file.path, duration=file.duration), file.song
                     else:

@@ -4,7 +4,7 @@ import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import chain, groupby
 from typing import BinaryIO
 
@@ -33,8 +33,18 @@ def decode(source: Source, rate: int = SAMPLE_RATE, *, stereo: bool = False) -> 
     """The audio of a file, or of a stretch of it, as consecutive float32 blocks `(samples,)` or `(samples, 2)`."""
     path, start, end = Stretch.of(source)
     with open_audio(path) as file:
+        yield from AudioReader(file).decode(start, end, rate, stereo=stereo)
+
+
+class AudioReader:
+    """Decodes one stretch of an open file after another. What FFmpeg has found out about the file serves them all."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+
+    def decode(self, start: float, end: float, rate: int, *, stereo: bool = False) -> Iterator[np.ndarray]:
         try:
-            time, frames = _seek(file, start) or (0.0, read_links(file, _frames_of_link))
+            time, frames = self._seek(start) or (0.0, self._from_the_top())
             position, first, last = round(time * rate), round(start * rate), round(min(end, 1e9) * rate)
             for block in (_as_stereo if stereo else _resample)(_gather(frames), rate):
                 if len(wanted := block[max(first - position, 0) : max(last - position, 0)]):
@@ -44,40 +54,48 @@ def decode(source: Source, rate: int = SAMPLE_RATE, *, stereo: bool = False) -> 
                 check_length(position / rate)
         except av.FFmpegError as error:
             raise AudioError(f"the audio cannot be decoded: {error.strerror}") from error
-    if start and position <= first:
-        raise AudioError(f"it ends at {position / rate:.1f} s, before the stretch that starts at {start:g} s")
+        if start and position <= first:
+            raise AudioError(f"it ends at {position / rate:.1f} s, before the stretch that starts at {start:g} s")
 
-
-def stated_duration(path: str) -> float:
-    """The seconds that a file holds by its headers or packets, without decoding. It is 0 if they do not say."""
-    with open_audio(path) as file:
-        if len(links(file)) > 1:
+    def stated_duration(self) -> float:
+        """The seconds that the file holds by its headers or packets, or 0 if they do not say. Ask before decoding."""
+        if not self._seekable:
             return 0.0
-        with open_container(file) as container:
-            stream = audio_stream(container)
-            if container.format.name in ("mp3", "aac"):  # FFmpeg may only have guessed from the first bit rate.
-                times = deque((packet.pts for packet in packets(container)), maxlen=2)
-                return float((times[0] or 0) * stream.time_base) if times and stream.time_base else 0.0
-            return (container.duration or 0) / av.time_base
+        container, _ = self._seekable
+        if container.format.name in ("mp3", "aac"):  # FFmpeg may only have guessed from the first bit rate.
+            times, unit = deque((packet.pts for packet in packets(container)), 2), audio_stream(container).time_base
+            return float((times[0] or 0) * unit) if times and unit else 0.0
+        return (container.duration or 0) / av.time_base
+
+    @cached_property
+    def _seekable(self) -> tuple[InputContainer, float] | None:
+        """The container and the time of its first frame. None for a chained file, or one whose frames have no times."""
+        if len(links(self._file)) == 1:
+            container = open_container(self._file)
+            with suppress(av.FFmpegError, AudioError):
+                if (origin := next(_frames(container)).time) is not None:
+                    return container, origin
+        return None
+
+    def _seek(self, start: float) -> tuple[float, Iterator[av.AudioFrame]] | None:
+        """The frames from a little before `start`, and the time of the first. None if it cannot be sought."""
+        if start > RUN_IN and self._seekable:
+            container, origin = self._seekable
+            with suppress(av.FFmpegError, AudioError):
+                container.seek(math.floor((origin + start - RUN_IN) * av.time_base))
+                frames = _frames(container)
+                if (landing := next(frames)).time is not None and landing.time - origin <= start:
+                    return landing.time - origin, chain([landing], frames)
+        return None
+
+    def _from_the_top(self) -> Iterator[av.AudioFrame]:
+        vars(self).pop("_seekable", None)  # Its container would not know that the file's position has moved.
+        return read_links(self._file, _frames_of_link)
 
 
 def check_length(seconds: float) -> None:
     if seconds > LONGEST_HOURS * 3600:
         raise AudioError(f"longer than the limit of {LONGEST_HOURS} hours")
-
-
-def _seek(file: BinaryIO, start: float) -> tuple[float, Iterator[av.AudioFrame]] | None:
-    """The frames from a little before `start`, and the time of the first. None if they must be read from the top."""
-    if start <= RUN_IN or len(links(file)) > 1:
-        return None
-    container = open_container(file)
-    with suppress(av.FFmpegError, AudioError):
-        if (origin := next(_frames(container)).time) is not None:
-            container.seek(math.floor((origin + start - RUN_IN) * av.time_base))
-            frames = _frames(container)
-            if (landing := next(frames)).time is not None and landing.time - origin <= start:
-                return landing.time - origin, chain([landing], frames)
-    return None
 
 
 def _frames_of_link(link: BinaryIO) -> Iterator[av.AudioFrame]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from collannot_torch.audio.files import Source, Stretch
+from collannot_torch.audio.files import Source, Stretch, open_audio
 from collannot_torch.errors import AudioError
 from collannot_torch.features.settings import SAMPLE_RATE
 
@@ -41,9 +41,7 @@ def read_waveform(source: Source, seconds: float | None = None, rate: int = SAMP
     stretch = Stretch.of(source)
     if seconds is not None:
         stretch = stretch._replace(end=min(stretch.end, stretch.start + seconds))
-    if not (blocks := list(_decode(stretch, rate))):
-        raise AudioError("holds no audio")
-    return np.concatenate(blocks)
+    return _joined(_decode(stretch, rate))
 
 
 class Recording:
@@ -88,17 +86,17 @@ class Recording:
         """Empty if the recording is to be heard whole, which it also is if it has gaps or ends sooner than it says."""
         if not self.listen_seconds or not isinstance(self.source, Stretch):
             return []
-        from collannot_torch.audio.decoding import stated_duration
+        from collannot_torch.audio.decoding import AudioReader
 
         path, start, end = self.source
-        duration = min(end, stated_duration(path)) - start
-        if duration < WORTH_SKIPPING * self.listen_seconds:
-            return []
         count = math.ceil(self.listen_seconds / self.section_seconds)
         size = self.listen_seconds / count
-        starts = [start + (part + 0.5) * duration / count - size / 2 for part in range(count)]
-        with suppress(AudioError):
-            sample = [Excerpt(at, read_waveform(Stretch(path, at), size, self.rate)) for at in starts]
+        with suppress(AudioError), open_audio(path) as file:
+            reader = AudioReader(file)
+            if (duration := min(end, reader.stated_duration()) - start) < WORTH_SKIPPING * self.listen_seconds:
+                return []
+            starts = [start + (part + 0.5) * duration / count - size / 2 for part in range(count)]
+            sample = [Excerpt(at, _joined(reader.decode(at, at + size, self.rate))) for at in starts]
             if all(len(waveform) > 0.99 * size * self.rate and _audible(waveform) for _, waveform in sample):
                 self.duration, self.partial = duration, True
                 return sample
@@ -151,6 +149,12 @@ def _decode(stretch: Stretch, rate: int) -> Iterator[np.ndarray]:
     from collannot_torch.audio.decoding import decode
 
     return decode(stretch, rate)
+
+
+def _joined(blocks: Iterable[np.ndarray]) -> np.ndarray:
+    if not (parts := list(blocks)):
+        raise AudioError("holds no audio")
+    return np.concatenate(parts)
 
 
 def _in_blocks_of(size: int, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:

@@ -47,6 +47,7 @@ app.command()(export)
 def main() -> None:
     # Threads that spin while they wait make two runs on the same cores many times slower.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     # Importing torch makes many lasting objects, which the collector would go through again and again, and at exit.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)

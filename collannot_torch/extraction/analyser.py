@@ -16,13 +16,14 @@ from collannot_torch.features.settings import SAMPLE_RATE, FeatureSettings
 from collannot_torch.features.streams import Song, separate
 
 GPU_BATCH = 64 * 30 * SAMPLE_RATE
-"""Samples in a batch on a GPU. On a CPU each section goes alone, which keeps its tensors in the core's cache."""
+"""Samples in a batch on a GPU."""
 
-CPU_AT_ONCE = 480 * SAMPLE_RATE
-"""No section starts while this many samples are under analysis. Each second of them takes about 1 MB."""
+CPU_BATCH = 4 * 30 * SAMPLE_RATE
+"""Samples in a batch on a CPU, where each second takes about 1 MB. Less spends more time in Python, and more outgrows
+the processor's cache. Each thread may have this much under analysis, and longer sections take the share of several."""
 
 MOST_THREADS = 16
-"""More would wait for that bound, and the allocator keeps memory for each."""
+"""More would wait for the interpreter, and the allocator keeps memory for each."""
 
 SIMILAR_LENGTH = 0.75
 """No section of a batch is shorter than this share of the longest."""
@@ -33,15 +34,18 @@ class Request(NamedTuple):
 
     waveform: np.ndarray
     long_song: bool
+    group: object = None
+    """Only sections of one group share a batch."""
 
 
 class Analyser:
     """Takes sections from any thread. It holds only a few, and makes a caller with more wait."""
 
-    def __init__(self, settings: FeatureSettings, device: torch.device, cores: int) -> None:
-        self._settings, self._device = settings, device
+    def __init__(self, settings: FeatureSettings, device: torch.device, cores: int, beats: bool = True) -> None:
+        self._settings, self._device, self._beats = settings, device, beats
         if device.type == "cpu":
-            threads, self._batch_samples, self._capacity = min(cores, MOST_THREADS), 0, CPU_AT_ONCE
+            threads = min(cores, MOST_THREADS)
+            self._batch_samples, self._capacity = CPU_BATCH, max(threads, 4) * CPU_BATCH
         else:  # One thread fills a batch while the other's is on the device.
             threads, self._batch_samples, self._capacity = 2, GPU_BATCH, 2 * GPU_BATCH
         self._threads = single_core_threads(threads, device)
@@ -58,15 +62,18 @@ class Analyser:
                 self._extractor = self._threads.submit(build_extractor, self._settings, self._device)
             return self._extractor
 
-    def submit(self, waveform: np.ndarray, long_song: bool) -> Future[Song]:
+    def submit(self, waveforms: Sequence[np.ndarray], long_song: bool) -> list[Future[Song]]:
+        """On a CPU only sections of one call share a batch, so that not even rounding depends on other files."""
+        group = object() if self._device.type == "cpu" else None
         with self._change:
             self._change.wait_for(lambda: _samples(self._waiting.values()) < self._capacity)
             if self._closed:
                 raise CancelledError
-            self._threads.submit(self._run_next_batch, self.prepare())
-            result: Future[Song] = Future()
-            self._waiting[result] = Request(waveform, long_song)
-            return result
+            results: list[Future[Song]] = [Future() for _ in waveforms]
+            for result, waveform in zip(results, waveforms, strict=True):
+                self._threads.submit(self._run_next_batch, self.prepare())
+                self._waiting[result] = Request(waveform, long_song, group)
+            return results
 
     def close(self) -> None:
         with self._change:
@@ -80,7 +87,7 @@ class Analyser:
         if not (batch := self._take_batch()):
             return
         try:
-            songs = analyse(extractor.result(), list(batch.values()), self._device)
+            songs = analyse(extractor.result(), list(batch.values()), self._device, self._beats)
         except BaseException as error:
             for result in batch:
                 result.set_exception(error)
@@ -122,14 +129,14 @@ def choose_batch(waiting: Sequence[Request], samples: int) -> list[int]:
     shortest = longest = len(waiting[0].waveform)
     for row, request in enumerate(waiting[1:], 1):
         low, high = min(shortest, len(request.waveform)), max(longest, len(request.waveform))
-        alike = request.long_song == waiting[0].long_song and low >= SIMILAR_LENGTH * high
-        if alike and (len(rows) + 1) * high <= samples:
+        alike = (request.long_song, request.group) == (waiting[0].long_song, waiting[0].group)
+        if alike and low >= SIMILAR_LENGTH * high and (len(rows) + 1) * high <= samples:
             rows.append(row)
             shortest, longest = low, high
     return rows
 
 
-def analyse(extractor: nn.Module, requests: Sequence[Request], device: torch.device) -> list[Song]:
+def analyse(extractor: nn.Module, requests: Sequence[Request], device: torch.device, beats: bool = True) -> list[Song]:
     """The streams of one batch, on the CPU. A batch that does not fit on the device is halved."""
     lengths = [len(request.waveform) for request in requests]
     pinned = device.type == "cuda"
@@ -139,11 +146,11 @@ def analyse(extractor: nn.Module, requests: Sequence[Request], device: torch.dev
     try:
         with torch.inference_mode():
             batch = waveforms.to(device, non_blocking=pinned), torch.tensor(lengths, device=device)
-            streams = extractor(*batch, requests[0].long_song)
+            streams = extractor(*batch, requests[0].long_song, beats)
         return separate(streams)  # Its copies are ordinary tensors, which can be trained on.
     except torch.OutOfMemoryError:
         if len(requests) == 1:
             raise CollannotError(f"{device} has too little free memory to analyse one section of a song") from None
     # Outside the handler, whose traceback would keep the failed batch's tensors alive.
     half = len(requests) // 2
-    return analyse(extractor, requests[:half], device) + analyse(extractor, requests[half:], device)
+    return analyse(extractor, requests[:half], device, beats) + analyse(extractor, requests[half:], device, beats)

@@ -23,6 +23,9 @@ from collannot_torch.features.streams import Song
 FILES_AHEAD_PER_CORE = 4
 FILES_AHEAD_FOR_GPU = 128
 
+SECTIONS_AT_ONCE = 4
+"""So many of a song go to the analyser together. It is at least `LONG_SONG`."""
+
 
 def extract(
     sources: Iterable[Source],
@@ -31,12 +34,14 @@ def extract(
     device: torch.device | str | None = None,
     cluster: str | None = None,
     cache: bool = True,
+    beats: bool = True,
 ) -> Generator[Extracted, None, None]:
     """The features of each file or stretch, or the reason why it has none, in the order of `sources`.
 
     Work starts with the first result asked for, and keeps a few files ahead. `choose_device` settles the device.
     With `cluster`, the address of a Ray cluster, its machines do the work and must see the files at the same paths.
-    Without `cache`, the feature cache is neither read nor written.
+    Without `cache`, the feature cache is neither read nor written. Without `beats` as well, the streams that
+    only list the beats may be left out, which saves time.
     """
     build(FeatureSettings, json.loads(json.dumps(asdict(settings))), "features")  # Checks their ranges.
     if cluster:
@@ -44,24 +49,29 @@ def extract(
 
         return extract_on_cluster(sources, settings, cluster, cache)
     # Chosen now, since a generator's body may run in another thread, which has another current GPU.
-    return extract_here(sources, settings, choose_device(device), allowed_cores(), cache)
+    return extract_here(sources, settings, choose_device(device), allowed_cores(), cache, beats)
 
 
 def extract_here(
-    sources: Iterable[Source], settings: FeatureSettings, device: torch.device, cores: int, cache: bool = True
+    sources: Iterable[Source],
+    settings: FeatureSettings,
+    device: torch.device,
+    cores: int,
+    cache: bool = True,
+    beats: bool = True,
 ) -> Generator[Extracted, None, None]:
     """A thread follows each file on its way through a decoder process and the analyser, and mostly waits."""
     ahead = FILES_AHEAD_PER_CORE * cores + (0 if device.type == "cpu" else FILES_AHEAD_FOR_GPU)
-    run = _Run(settings, device, cores, cache)
+    run = _Run(settings, device, cores, cache, beats)
     yield from in_order(run.extract, map(Stretch.of, sources), ahead, run.close)
 
 
 class _Run:
-    def __init__(self, settings: FeatureSettings, device: torch.device, cores: int, cache: bool) -> None:
+    def __init__(self, settings: FeatureSettings, device: torch.device, cores: int, cache: bool, beats: bool) -> None:
         self.settings = settings
         self.cache = FeatureCache(settings) if cache else None
         self.decoders = Decoders(cores)
-        self.analyser = Analyser(settings, device, cores)
+        self.analyser = Analyser(settings, device, cores, beats or cache)
 
     def extract(self, stretch: Stretch) -> Extracted:
         try:
@@ -87,23 +97,25 @@ class _Run:
         held: list[Excerpt] = []
         submitted: list[tuple[float, float, Future[Song]]] = []
 
-        def submit(long_song: bool) -> None:
-            while held:
-                start, waveform = held.pop(0)
-                end = start + len(waveform) / settings.sample_rate
-                submitted.append((start, end, self.analyser.submit(waveform, long_song)))
+        def submit() -> None:
+            long_song = len(submitted) + len(held) >= LONG_SONG
+            songs = self.analyser.submit([waveform for _, waveform in held], long_song)
+            for (start, waveform), song in zip(held, songs, strict=True):
+                submitted.append((start, start + len(waveform) / settings.sample_rate, song))
+            held.clear()
 
         def receive(excerpt: Excerpt) -> None:
             held.append(excerpt)
-            if len(submitted) + len(held) >= LONG_SONG:
-                submit(long_song=True)
+            if len(held) == SECTIONS_AT_ONCE:
+                submit()
 
         self.analyser.prepare()
         recording = Recording(
             stretch.absolute(), settings.section_seconds, settings.sample_rate, settings.listen_seconds
         )
         recording = self.decoders.read(recording, receive)
-        submit(long_song=False)
+        if held:
+            submit()
         sections = [Section(start, end, song.result()) for start, end, song in submitted]
         if not all(np.isfinite(values.numpy()).all() for section in sections for values in section.song.values()):
             raise AudioError("its features are not finite")

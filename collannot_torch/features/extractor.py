@@ -19,7 +19,7 @@ SETS = {
     "sordo": ("sordo", "SordoDescriptors", ("waveforms", "lengths", "pulse")),
     "key": ("sordo.key", "KeyScores", ("waveforms", "lengths")),
     "texture": ("texture", "Texture", ("spectra",)),
-    "pulse": ("pulse", "PulseTracker", ("spectra",)),
+    "pulse": ("pulse", "PulseTracker", ("spectra", "beats")),
     "tonality": ("tonality", "KeyEstimator", ("spectra",)),
     "singing": ("singing", "SingingDetector", ("streams",)),
     "fingerprint": ("fingerprint", "Fingerprint", ("waveforms", "lengths")),
@@ -53,11 +53,14 @@ class FeatureExtractor(nn.Module):
 
             self.backbone = BackboneFeatures(backbone)
 
-    def forward(self, waveforms: Tensor, lengths: Tensor | None = None, long_song: bool = False) -> Streams:
-        """The streams of `(batch, samples)` at `settings.sample_rate`, with a tempo and `beat_times` always among them.
+    def forward(
+        self, waveforms: Tensor, lengths: Tensor | None = None, long_song: bool = False, beats: bool = True
+    ) -> Streams:
+        """The streams of `(batch, samples)` at `settings.sample_rate`, with a tempo always among them.
 
         `lengths` counts each row's own samples; what follows them may hold any finite values.
         `long_song` says that the rows are sections of longer songs, of which a set may then hear only a part.
+        Without `beats`, the streams that only list the beats may be left out.
         """
         rate = self.settings.sample_rate
         if waveforms.ndim != 2 or waveforms.shape[1] < rate // 2:
@@ -71,7 +74,13 @@ class FeatureExtractor(nn.Module):
         if rate != SAMPLE_RATE:
             lengths = lengths * SAMPLE_RATE // rate
             waveforms = normalise_loudness(self.resample(waveforms), lengths)
-        shared = {"waveforms": waveforms, "lengths": lengths, "long_song": long_song, "streams": streams}
+        shared = {
+            "waveforms": waveforms,
+            "lengths": lengths,
+            "long_song": long_song,
+            "beats": beats,
+            "streams": streams,
+        }
         if self.tracker is not None:
             shared["pulse"] = pulse = self.tracker(waveforms, lengths)
             streams |= {"bpm": Steps.single(pulse.bpm[:, None]), "beat_times": pulse.times}

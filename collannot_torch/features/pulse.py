@@ -157,10 +157,11 @@ class PulseTracker(nn.Module):
         self.register_buffer("costs", interval_costs(TIGHTNESS), persistent=False)
 
     @torch.no_grad()
-    def forward(self, spectra: Spectra) -> Streams:
-        return self.track(onset_frames(spectra))
+    def forward(self, spectra: Spectra, beats: bool = True) -> Streams:
+        """Without `beats`, which take as long as the rest, only `tempo` is returned."""
+        return self.track(onset_frames(spectra), beats)
 
-    def track(self, frames: Steps) -> Streams:
+    def track(self, frames: Steps, beats: bool = True) -> Streams:
         logits = self.network(frames)
         chances = logits.tempi.softmax(1)
         levels = chances @ self.alike
@@ -172,8 +173,7 @@ class PulseTracker(nn.Module):
         tempo = frames.lengths.to(period.dtype) / FRAME_RATE, present, 60 * FRAME_RATE / period
         octaves = levels.gather(2, best.expand(len(FACTORS), -1, -1))[..., 0]
         streams = {"tempo": Steps.single(torch.stack([*tempo, *octaves.unbind()], 1))}
-        # Exported programs return no beats, and tracing their loop would take long.
-        return streams if torch.compiler.is_exporting() else streams | self.place_beats(activation, period)
+        return streams | self.place_beats(activation, period) if beats else streams
 
     def place_beats(self, activation: Steps, period: Tensor) -> Streams:
         chances, last = activation.values[..., 0], activation.lengths[:, None] - 1

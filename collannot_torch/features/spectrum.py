@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from collannot_torch.errors import CollannotError
 from collannot_torch.features.settings import SAMPLE_RATE
-from collannot_torch.features.streams import Steps
+from collannot_torch.features.streams import Steps, runs_on_cpu
 
 try:
     from torchaudio import functional, transforms
@@ -18,7 +18,7 @@ except (OSError, RuntimeError) as error:
 
 __all__ = ["PowerSpectrum", "autocorrelation", "functional", "mel_scale", "squared_modulus", "transforms"]
 
-BLOCK_SAMPLES = 2**18
+BLOCK_SAMPLES = 2**20
 """On a CPU, frames are transformed in blocks, as getting fresh memory for all of them costs more than their FFTs."""
 
 
@@ -40,11 +40,15 @@ class PowerSpectrum(nn.Module):
 
     def forward(self, waveforms: Tensor, lengths: Tensor) -> Steps:
         """`(batch, samples)`, zero past `lengths`, to `(batch, samples // hop + 1, size // 2 + 1)`."""
-        padded = nn.functional.pad(waveforms, (self.size // 2, self.size // 2))
-        in_blocks = waveforms.is_cpu and not torch.compiler.is_exporting()
-        stride = BLOCK_SAMPLES // self.size * self.hop if in_blocks else padded.shape[1]
-        starts = range(0, waveforms.shape[1] + 1, stride)
-        blocks = [self.power(padded[:, start : start + stride - self.hop + self.size]) for start in starts]
+        samples = waveforms.shape[1]
+        frames = samples // self.hop + 1
+        at_once = max(1, BLOCK_SAMPLES // self.size // len(waveforms)) if runs_on_cpu(waveforms) else frames
+        blocks = []
+        for first in range(0, frames, at_once):
+            start = first * self.hop - self.size // 2
+            end = start + (min(at_once, frames - first) - 1) * self.hop + self.size
+            block, padding = waveforms[:, max(start, 0) : end], (max(-start, 0), max(end - samples, 0))
+            blocks.append(self.power(nn.functional.pad(block, padding) if any(padding) else block))
         return Steps(torch.cat(blocks, 1) if len(blocks) > 1 else blocks[0], lengths // self.hop + 1)
 
     def power(self, samples: Tensor) -> Tensor:

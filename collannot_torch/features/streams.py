@@ -31,8 +31,15 @@ class Steps(NamedTuple):
         """`(batch, steps)`, true where a step is not padding."""
         return torch.arange(self.values.shape[1], device=self.values.device) < self.lengths[:, None]
 
+    @property
+    def is_unpadded(self) -> bool:
+        """Whether no step is padding. Where it would take time to find out, the answer is no."""
+        return runs_on_cpu(self.lengths) and set(self.lengths.tolist()) == {self.values.shape[1]}
+
     def mean(self) -> Tensor:
         """`(batch, dims)`, over each song's own steps."""
+        if self.is_unpadded:
+            return self.values.mean(1)
         weights = self.mask.to(self.values.dtype) / self.lengths[:, None]
         return (weights[:, None] @ self.values)[:, 0]
 
@@ -42,6 +49,14 @@ Song = dict[str, Tensor]
 
 Streams = dict[str, Steps]
 """A batch of songs' streams."""
+
+
+def runs_on_cpu(values: Tensor) -> bool:
+    """Whether work may be cut to fit a cache, or spared after a look at some lengths.
+
+    A GPU would have to wait for that look, and a traced program would keep the answer for all later inputs.
+    """
+    return values.is_cpu and not (torch.compiler.is_compiling() or torch.jit.is_tracing())
 
 
 def collate(songs: Sequence[Song], device: torch.device | None = None) -> Streams:

@@ -51,13 +51,18 @@ class ModelFile:
         return tagger
 
     def listen(
-        self, stretches: Iterable[Stretch], settings: FeatureSettings, cluster: str | None = None
+        self, stretches: Iterable[Stretch], settings: FeatureSettings, cluster: str | None = None, beats: bool = False
     ) -> "Generator[Extracted, None, None]":
         """The streams go through the feature cache only if the index cannot keep what the model needs of them."""
         from collannot_torch.extraction import extract
 
         return extract(
-            stretches, settings, device=self.tagger.device, cluster=cluster, cache=not self.summaries_suffice
+            stretches,
+            settings,
+            device=self.tagger.device,
+            cluster=cluster,
+            cache=not self.summaries_suffice,
+            beats=beats,
         )
 
     def annotate(self, songs: Sequence[dict[str, Any]], given: "Sequence[Given] | None" = None) -> list[Annotation]:

@@ -126,7 +126,7 @@ class IndexedRun:
         """As a generator it loads the model, and torch, only if there is something to listen to."""
         settings = self._model_file.with_fingerprint()
         settings = replace(settings, listen_seconds=None) if self._beats else settings
-        yield from self._model_file.listen(stretches, settings, self._cluster)
+        yield from self._model_file.listen(stretches, settings, self._cluster, self._beats)
 
     def _batches(self, songs: Iterable[_Song], heard: "Iterator[Extracted]") -> Iterator[list[_Song]]:
         batch: list[_Song] = []

@@ -42,7 +42,9 @@ class _FromAudio(nn.Module):
         self.tagger, self.extractor, self.sample_rate = tagger, extractor, sample_rate
 
     def forward(self, waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
-        scores, chosen, values = self.tagger.decide(self.extractor(*trim(waveforms, lengths, self.sample_rate)))
+        scores, chosen, values = self.tagger.decide(
+            self.extractor(*trim(waveforms, lengths, self.sample_rate), beats=False)
+        )
         return (scores, chosen, values) if values.shape[1] else (scores, chosen)
 
 

@@ -3,7 +3,8 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from collannot_torch.audio.recording import Recording
+from collannot_torch.audio.files import Stretch
+from collannot_torch.audio.recording import Recording, read_waveform
 from collannot_torch.errors import AudioError
 from tests.audio.sounds import tune, write
 
@@ -93,6 +94,15 @@ def test_a_long_song_may_be_heard_in_sections_spread_over_it(tmp_path, name):
     assert [(round(start), len(waveform)) for start, waveform in recording] == [(at, 64_000) for at in (8, 28, 48)]
     assert recording.partial
     assert recording.duration == pytest.approx(60, abs=0.1)
+
+
+@pytest.mark.parametrize("name", ["a.wav", "a.mp3", "a.flac", "a.opus"])
+def test_spread_sections_are_those_stretches_as_they_are_read_one_by_one(tmp_path, name):
+    path = write(tmp_path / name, tune(60))
+    sections = list(Recording(path, 4, listen_seconds=12))
+    assert len(sections) == 3
+    for start, waveform in sections:
+        assert waveform == pytest.approx(read_waveform(Stretch(path, start), 4), abs=1e-3)
 
 
 @pytest.mark.parametrize("sound", [noise(15), np.concatenate([noise(4), silence(56)])], ids=["short", "gaps"])

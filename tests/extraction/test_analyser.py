@@ -17,7 +17,7 @@ def excerpts(*lengths, long_song=False):
 
 
 def extractor_with_room_for(rows):
-    def extractor(waveforms, lengths, long_song):
+    def extractor(waveforms, lengths, long_song, beats):
         if len(waveforms) > rows:
             raise torch.OutOfMemoryError
         return {"sum and length": Steps.single(torch.stack([waveforms.sum(1), lengths], 1))}
@@ -41,7 +41,7 @@ def test_a_batch_that_does_not_fit_is_split():
 def test_every_section_gets_its_own_result_within_the_memory_bound(monkeypatch, device):
     running, loads = [], []
 
-    def measure(extractor, batch, device):
+    def measure(extractor, batch, device, beats):
         running.append(samples := sum(len(excerpt.waveform) for excerpt in batch))
         loads.append(sum(running))
         time.sleep(0.001)
@@ -50,13 +50,21 @@ def test_every_section_gets_its_own_result_within_the_memory_bound(monkeypatch, 
 
     monkeypatch.setattr(analyser, "analyse", measure)
     monkeypatch.setattr(analyser, "build_extractor", lambda settings, device: None)
-    monkeypatch.setattr(analyser, "CPU_AT_ONCE", 300)
+    monkeypatch.setattr(analyser, "CPU_BATCH", 100)
     monkeypatch.setattr(analyser, "GPU_BATCH", 200)
     lengths = np.random.default_rng(0).integers(10, 100, 200).tolist()
-    with closing(analyser.Analyser(FeatureSettings(("duan",)), torch.device(device), cores=16)) as threads:
-        results = [threads.submit(*excerpt) for excerpt in excerpts(*lengths)]
+    with closing(analyser.Analyser(FeatureSettings(("duan",)), torch.device(device), cores=4)) as threads:
+        results = [result for own in excerpts(*lengths) for result in threads.submit([own.waveform], False)]
         assert [result.result()["length"] for result in results] == lengths
-    assert max(loads) <= 400
+    assert max(loads) <= (500 if device == "cpu" else 600)
+
+
+def test_on_a_cpu_only_the_sections_of_one_call_share_a_batch(monkeypatch):
+    monkeypatch.setattr(analyser, "analyse", lambda _, batch, *rest: [len(batch)] * len(batch))
+    monkeypatch.setattr(analyser, "build_extractor", lambda settings, device: time.sleep(0.05))
+    with closing(analyser.Analyser(FeatureSettings(("duan",)), torch.device("cpu"), cores=1)) as threads:
+        calls = [threads.submit([np.ones(100)] * count, True) for count in (1, 3, 2)]
+        assert [result.result() for call in calls for result in call] == [1, 3, 3, 3, 2, 2]
 
 
 def test_a_device_too_small_for_one_section_is_named():
@@ -72,9 +80,11 @@ def test_every_thread_works_on_the_callers_gpu_and_linear_algebra_is_loaded_once
     monkeypatch.setattr(torch.nn.Module, "to", lambda module, device: module)
     monkeypatch.setattr("collannot_torch.features.extractor.FeatureExtractor", lambda settings: torch.nn.Identity())
     monkeypatch.setattr(analyser, "build_extractor", analyser.build_extractor.__wrapped__)
-    monkeypatch.setattr(analyser, "analyse", lambda _, batch, device: [events.append(f"{device}") for _ in batch])
+    monkeypatch.setattr(
+        analyser, "analyse", lambda _, batch, device, beats: [events.append(f"{device}") for _ in batch]
+    )
     with closing(analyser.Analyser(FeatureSettings(("duan",)), torch.device("cuda:3"), cores=4)) as threads:
-        for result in [threads.submit(*excerpt) for excerpt in excerpts(10, 100)]:
+        for result in threads.submit([np.ones(10), np.ones(100)], False):
             result.result()
     assert events[0] == "thread on cuda:3"
     assert [event for event in events if event != events[0]] == ["linalg on cuda:3", "cuda:3", "cuda:3"]

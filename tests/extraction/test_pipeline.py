@@ -45,6 +45,15 @@ def test_each_section_has_the_features_of_its_waveform(song):
         torch.testing.assert_close(section.song, expected, atol=1e-3, rtol=1e-3)
 
 
+def test_without_the_beats_all_other_streams_are_the_same(song):
+    settings = FeatureSettings(("pulse",), section_seconds=4)
+    [whole], [less] = (extract([song], settings, device="cpu", cache=False, beats=beats) for beats in (True, False))
+    assert whole.song.keys() - less.song.keys() == {"beat_times", "beat_counts"}
+    assert torch.equal(whole.song["tempo"], less.song["tempo"])
+    [cached] = extract([song], settings, device="cpu", beats=False)
+    assert "beat_times" in cached.song
+
+
 @pytest.mark.parametrize("seconds", [5, 14])
 def test_samples_are_cut_and_analysed_as_their_file_is(tmp_path, monkeypatch, seconds):
     flags, forward = [], FeatureExtractor.forward
@@ -54,7 +63,7 @@ def test_samples_are_cut_and_analysed_as_their_file_is(tmp_path, monkeypatch, se
     waveform = torch.from_numpy(samples).requires_grad_()
     song = song_of(FeatureExtractor(SETTINGS), waveform, SETTINGS)
     torch.testing.assert_close(song, file.song, atol=1e-4, rtol=1e-4)
-    assert flags == [len(file.sections) > 2] * 2 * len(file.sections)
+    assert set(flags) == {len(file.sections) > 2}
     assert song["beats"].requires_grad
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from collannot_torch.features.settings import SAMPLE_RATE
-from collannot_torch.features.streams import Steps, Streams
+from collannot_torch.features.streams import Steps, Streams, runs_on_cpu
 from collannot_torch.features.texture.bands import pooled
 from collannot_torch.features.texture.cochleagram import Cochleagram, level_moments
 from collannot_torch.features.texture.harmony import Notes, Tonality, interval_content, pitch_classes, tonal_qualities
@@ -92,5 +92,7 @@ class Texture(nn.Module):
 
 def looped(waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
     """Repeat each row that is shorter than `SHORTEST` up to that length."""
+    if runs_on_cpu(lengths) and lengths.min() >= SHORTEST:
+        return waveforms, lengths
     positions = torch.arange(SHORTEST, device=waveforms.device) % lengths[:, None]
     return torch.cat([waveforms.gather(1, positions), waveforms[:, SHORTEST:]], 1), lengths.clamp_min(SHORTEST)

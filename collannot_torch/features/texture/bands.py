@@ -1,25 +1,45 @@
 """Weights and pooling across frequency. A matrix is `(inputs, outputs)` and multiplies from the right."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from collannot_torch.features.loudness import TARGET_RMS
 from collannot_torch.features.settings import SAMPLE_RATE
 from collannot_torch.features.spectrum import PowerSpectrum, squared_modulus
 
 
+class Banded(nn.Module):
+    """Multiplies by a fixed matrix whose weights lie near its diagonal, `width` outputs at a time.
+
+    Each product reads only the inputs that those outputs have weights for.
+    """
+
+    def __init__(self, matrix: Tensor, width: int) -> None:
+        super().__init__()
+        self.spans = []
+        for number, columns in enumerate(matrix.split(width, 1)):
+            used = columns.any(1).nonzero()
+            self.spans.append(span := slice(int(used[0]), int(used[-1]) + 1))
+            self.register_buffer(f"block_{number}", columns[span].contiguous(), persistent=False)
+
+    def forward(self, values: Tensor) -> Tensor:
+        return torch.cat(
+            [values[..., span] @ block for span, block in zip(self.spans, self.buffers(), strict=True)], -1
+        )
+
+
 class BandPowers(PowerSpectrum):
     """Short-time power under `filters` `(size // 2 + 1, bands)`; a sine with all of a section's power peaks at 2."""
 
-    filters: Tensor
-
     def __init__(self, size: int, hop: int, filters: Tensor) -> None:
         super().__init__(size, hop)
-        used = int(filters.nonzero()[:, 0].max()) + 1
-        self.register_buffer("filters", filters[:used] * (4 / size / TARGET_RMS) ** 2, persistent=False)
+        self.bins = int(filters.nonzero()[:, 0].max()) + 1
+        # A row for the square of each real part and one for the imaginary: adding those first would take longer.
+        self.filters = Banded(filters.repeat_interleave(2, 0) * (4 / size / TARGET_RMS) ** 2, width=16)
 
     def power(self, samples: Tensor) -> Tensor:
-        return super().power(samples)[..., : len(self.filters)] @ self.filters
+        parts = torch.view_as_real(self.spectrogram(samples).mT).flatten(2)
+        return self.filters(parts[..., : 2 * self.bins].square())
 
 
 def triangles(positions: Tensor, centres: Tensor, widths: Tensor) -> Tensor:

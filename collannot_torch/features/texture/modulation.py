@@ -67,9 +67,9 @@ class Scattering(nn.Module):
 
     def envelopes(self, ripples: Steps) -> Steps:
         odd, lengths = slope(ripples)
-        even = ripples.values[:, 1:-1] - (ripples.values[:, 2:] + ripples.values[:, :-2]) / 2
-        real, imaginary = torch.add(even.square(), odd.square(), alpha=0.5).chunk(2, -1)
-        return Steps((real + imaginary + 1e-6).sqrt() @ self.regions, lengths)
+        even = torch.add(ripples.values[:, 1:-1] - ripples.values[:, :-2], odd, alpha=-0.5)
+        real, imaginary = even.square().addcmul_(odd, odd, value=0.5).chunk(2, -1)
+        return Steps((real + imaginary).add_(1e-6).sqrt_() @ self.regions, lengths)
 
 
 def rate_contrasts(envelopes: list[Steps]) -> Tensor:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from collannot_torch.features.settings import SAMPLE_RATE
 from collannot_torch.features.streams import Steps
-from collannot_torch.features.texture.bands import BandPowers, bells, pitch_filters, pooled, unit
+from collannot_torch.features.texture.bands import Banded, BandPowers, bells, pitch_filters, pooled, unit
 from collannot_torch.features.texture.cochleagram import FRAME_RATE
 from collannot_torch.features.texture.modulation import rate_contrasts
 from collannot_torch.features.texture.series import (
@@ -34,19 +34,16 @@ LEAPS = [0, 1, 2, 3, 4, 5, 6, 7, 9, 11, 12, 15, 18, 21]
 class FineStructure(nn.Module):
     """The log spectrum on a pitch axis, less its mean over about a semitone to either side: partials are positive."""
 
-    sharpen: Tensor
-
     def __init__(self) -> None:
         super().__init__()
-        masking = torch.eye(BINS) + 0.03 * bells(BINS, 12)
-        filters = pitch_filters(1024, LOWEST, PER_OCTAVE, OCTAVES) @ masking
-        self.powers = BandPowers(1024, SAMPLE_RATE // FRAME_RATE, filters)
-        self.register_buffer("sharpen", torch.eye(BINS) - bells(BINS, 3), persistent=False)
+        self.powers = BandPowers(1024, SAMPLE_RATE // FRAME_RATE, pitch_filters(1024, LOWEST, PER_OCTAVE, OCTAVES))
+        self.masking = Banded(torch.eye(BINS) + 0.03 * bells(BINS, 12), width=48)
+        self.sharpen = Banded(torch.eye(BINS) - bells(BINS, 3), width=48)
 
     def forward(self, waveforms: Tensor, lengths: Tensor) -> Steps:
         """`(batch, frames, BINS)`."""
         power, frames = self.powers(waveforms, lengths)
-        return Steps((power + 1e-5).log() @ self.sharpen, frames)
+        return Steps(self.sharpen(self.masking(power).add_(1e-5).log_()), frames)
 
 
 def partial_changes(peaks: Steps) -> tuple[Tensor, Tensor]:

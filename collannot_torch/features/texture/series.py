@@ -8,7 +8,7 @@ from collannot_torch.features.streams import Steps
 
 def masked(series: Steps) -> Tensor:
     """The values, with zeros for padding."""
-    return series.values * series.mask[..., None].to(series.values.dtype)
+    return series.values if series.is_unpadded else series.values * series.mask[..., None].to(series.values.dtype)
 
 
 def joined(*parts: Steps) -> Steps:
@@ -21,7 +21,7 @@ def joined(*parts: Steps) -> Steps:
 def halved(series: Steps) -> Steps:
     """Half the rate, after the low-pass filter [1, 2, 1] / 4."""
     values, lengths = series
-    return Steps(torch.add(values[:, :-2:2] + values[:, 2::2], values[:, 1:-1:2], alpha=2) / 4, (lengths - 1) // 2)
+    return Steps((values[:, :-2:2] + values[:, 2::2]).add_(values[:, 1:-1:2], alpha=2).mul_(0.25), (lengths - 1) // 2)
 
 
 def pyramid(series: Steps, levels: int) -> list[Steps]:

@@ -53,7 +53,7 @@ class PooledFilters(nn.Module):
     def forward(self, patches: Tensor) -> Tensor:
         sign = 1 - 2 * (self.activation.scale < 0).to(patches.dtype)
         matrix = self.as_matrix(self.kernel * sign[:, None, None])
-        patches_at_once = 1 if patches.is_cpu else 128  # One patch's responses about fill a core's cache.
+        patches_at_once = 2 if patches.is_cpu else 128  # The responses of more would outgrow a processor's cache.
         peaks = torch.cat([self.peaks(chunk, matrix) for chunk in patches.split(patches_at_once)])
         return self.activation(peaks * sign)
 
@@ -85,35 +85,34 @@ class TimbralFilters(PooledFilters):
         self.register_buffer("output_basis", output_basis.contiguous(), persistent=False)
 
     def as_matrix(self, kernel: Tensor) -> Tensor:
-        """`(bins, 2 * filters, 2 * 7)`: multiplication by the kernel's conjugate spectrum, in real numbers."""
+        """`(2, bins, filters, 2 * 7)`: multiplication by the kernel's conjugate spectrum, in real numbers."""
         cosine, sine = torch.einsum("kpb,cfb->pkcf", self.kernel_basis, kernel)
-        return torch.cat([torch.cat([cosine, sine], 2), torch.cat([-sine, cosine], 2)], 1)
+        return torch.stack([torch.cat([cosine, sine], 2), torch.cat([-sine, cosine], 2)])
 
     def peaks(self, patches: Tensor, matrix: Tensor) -> Tensor:
         batch, frames, _ = patches.shape
-        spectra = F.pad(self.input_basis @ patches.mT, (self.FRAMES // 2, self.FRAMES // 2))
+        spectra = F.pad((patches @ self.input_basis.T).mT, (self.FRAMES // 2, self.FRAMES // 2))
         windows = spectra.unfold(2, frames, 1).permute(1, 2, 0, 3).reshape(BINS, 2 * self.FRAMES, -1)
-        even, odd = self.output_basis @ (matrix @ windows).view(BINS, 2, -1).transpose(0, 1)
-        return (even + odd.abs()).amax(0).view(-1, batch, frames).permute(1, 2, 0)
+        even, odd = (self.output_basis[part] @ (matrix[part] @ windows).view(BINS, -1) for part in range(2))
+        return odd.abs_().add_(even).amax(0).view(-1, batch, frames).permute(1, 2, 0)
 
 
 class TemporalFilters(PooledFilters):
     """Filters of many frames by one band. A Toeplitz matrix gives a block of neighbouring frames from one window."""
 
-    BLOCK = 8
-
     def __init__(self, filters: int, frames: int) -> None:
         super().__init__(filters, frames, 1)
+        self.block = frames // 8
 
     def as_matrix(self, kernel: Tensor) -> Tensor:
-        """`(window, BLOCK * filters)`: the kernel at each delay within a block."""
-        return torch.cat([F.pad(kernel[..., 0], (delay, self.BLOCK - 1 - delay)) for delay in range(self.BLOCK)]).T
+        """`(window, block * filters)`: the kernel at each delay within a block."""
+        return torch.cat([F.pad(kernel[..., 0], (delay, self.block - 1 - delay)) for delay in range(self.block)]).T
 
     def peaks(self, patches: Tensor, matrix: Tensor) -> Tensor:
         batch, frames, _ = patches.shape
         filters, length, _ = self.kernel.shape
-        padded = F.pad(patches.permute(2, 0, 1), ((length - 1) // 2, length // 2 + -frames % self.BLOCK))
-        windows = padded.unfold(2, len(matrix), self.BLOCK).reshape(-1, len(matrix))
+        padded = F.pad(patches.permute(2, 0, 1), ((length - 1) // 2, length // 2 + -frames % self.block))
+        windows = padded.unfold(2, len(matrix), self.block).reshape(-1, len(matrix))
         return (windows @ matrix).view(BANDS, batch, -1, filters).amax(0)[:, :frames]
 
 
