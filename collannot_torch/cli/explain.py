@@ -39,7 +39,8 @@ def explain(
     song: Annotated[str, typer.Argument(metavar="SONG", help="An audio file, or with --features a song's id.")],
     model: LibraryModelOption = None,
     labels: Annotated[
-        list[str] | None, typer.Option("--label", metavar="LABEL", help="Explain this one, not the chosen ones.")
+        list[str] | None,
+        typer.Option("--label", metavar="LABEL", help="Explain this label or category, not the chosen ones."),
     ] = None,
     given: Annotated[Path | None, typer.Option(metavar="LABELS", help="A table of labels that are known.")] = None,
     features: Annotated[Path | None, typer.Option(metavar="FILE.npz", help="Use these in place of audio.")] = None,

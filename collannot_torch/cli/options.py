@@ -32,7 +32,10 @@ IndexOption = Annotated[
     Path | None, typer.Option(metavar="FILE", help="The library's index, if not COLLANNOT_INDEX or the usual one.")
 ]
 IndexedModelOption = Annotated[
-    str | None, typer.Option(metavar="FILE|NAME", help="Whose tags to use, if not the model that has tagged the most.")
+    str | None,
+    typer.Option(
+        metavar="FILE|NAME", help="Whose tags to use, if not the learnt model or else the one that has tagged the most."
+    ),
 ]
 DeviceOption = Annotated[
     str | None,

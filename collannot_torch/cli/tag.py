@@ -54,7 +54,9 @@ def tag(
     device: DeviceOption = None,
     cluster: ClusterOption = None,
     trust_remote_code: TrustOption = False,
-    write: Annotated[bool, _writing_flag("--write", "Fill the files' empty genre, mood, BPM and key fields.")] = False,
+    write: Annotated[
+        bool, _writing_flag("--write", "Fill the files' empty genre, mood, BPM, key and COLLANNOT_* fields.")
+    ] = False,
     fields: Annotated[str | None, _writing_flag("--fields", "Write only these, such as genre,bpm,key.")] = None,
     overwrite: Annotated[bool, _writing_flag("--overwrite", "Also replace the values that are there.")] = False,
     dry_run: Annotated[bool, _writing_flag("--dry-run", "Show old and new values, and change no file.")] = False,

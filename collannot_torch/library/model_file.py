@@ -92,7 +92,8 @@ def most_used_model(index: Index) -> Model:
     current = list({model.path: model for model in models}.values())
     model = max(sorted(current, key=models.index, reverse=True), key=index.file_count) if current[1:] else current[0]
     if current[1:]:
-        logger.info(f"Using the tags of {model.path.name}, which has tagged the most.")
+        has_namesake = sum(other.path.name == model.path.name for other in current) > 1
+        logger.info(f"Using the tags of {model.path if has_namesake else model.path.name}, which has tagged the most.")
     earlier = [index.file_count(other) for other in models if other.path == model.path and other != model]
     if earlier and (more := max(earlier) - index.file_count(model)) > 0:
         logger.warning(

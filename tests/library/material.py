@@ -70,7 +70,7 @@ class FakeModel:
     def __init__(self, name, analysed: list[str]):
         self.identity, self.path, self._analysed = Path(name).name, Path(name), analysed
 
-    def listen(self, stretches, settings, cluster=None):
+    def listen(self, stretches, settings, cluster=None, beats=False):
         for stretch in stretches:
             self._analysed.append(Path(stretch.path).name)
             try:

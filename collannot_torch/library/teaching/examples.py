@@ -21,7 +21,9 @@ MOST_WORDS = 200
 LENT_EXAMPLES = 30
 """The songs that the ready-made model labels for each of its words that stays in a category of the owner's."""
 
-SURE = 0.8
+SURE, LIKELY, FAINT = 0.8, 0.5, 0.1
+"""Probabilities of the ready-made model."""
+
 MOST_GROUPED = 0.1
 """Albums join their artists into groups of at most this share of the songs, or compilations would join them all."""
 
@@ -119,7 +121,10 @@ def _examples(songs: Collection, rows: np.ndarray, category: str) -> Examples:
         return Examples(category, own, {}, ())
     silent = np.flatnonzero(~np.isin(songs.song_ids, songs.song_ids[codes > 0]))
     silent = np.random.default_rng(0).permutation(silent[np.unique(songs.song_ids[silent], return_index=True)[1]])
-    lent = _lent(songs, category, {word: uses[word] for word in words}, spoken, silent)
+    # A song whose only words are too rare to learn does not speak for the music that sounds like it.
+    learnt = {word: uses[word] for word in words}
+    taught = spoken[[not own[row] or not learnt.keys().isdisjoint(own[row]) for row in spoken.tolist()]]
+    lent = _lent(songs, category, learnt, taught, silent)
     if not lent and len(words) == 1 and all(own.values()):
         lent = dict.fromkeys(_unlike(songs, spoken, silent).tolist(), ())
     words = sorted({*words, *(word for labels in lent.values() for word in labels)})
@@ -145,11 +150,14 @@ def _lent(songs: Collection, category: str, uses: dict[str, int], spoken: np.nda
     for word in uses:
         if (place := ready.find(category, word)) is not None:
             labels[place - span.start], stays[place - span.start] = word, not has_scheme
+    # Music that is this far from all of the owner's examples keeps its word, however rare it is.
+    scores, reached = songs.scores[silent, span], songs.scores[spoken, span].max(0) >= FAINT
+    strange = heard & stays & (scores >= LIKELY) & ~((scores >= FAINT) & reached).any(1, keepdims=True)
     if has_scheme:
         stays &= ~songs.chosen[spoken, span].any(0)
-        heard = heard & (songs.scores[silent, span] >= SURE) & ~(heard & ~stays).any(1, keepdims=True)
+        heard = heard & (scores >= SURE) & ~(heard & ~stays).any(1, keepdims=True)
     stays &= (heard.sum(0) >= FEWEST_EXAMPLES) | np.isin(labels, list(uses))
-    heard = heard & stays
+    heard = heard & stays | strange
     lines = np.unique([line for column in heard.T for line in np.flatnonzero(column)[:LENT_EXAMPLES]]).astype(int)
     return {int(silent[line]): tuple(labels[place] for place in np.flatnonzero(heard[line])) for line in lines}
 

@@ -77,7 +77,8 @@ def test_writing_a_search_result_leaves_the_files_own_tag_the_owners(library, tm
 
 def heard_as(label, count, genre=None):
     tags = {"genre": genre} if genre else {}
-    return [{"path": f"{label}{genre}{n}.mp3", "scores": {"genre": {label: 0.9}}, "tags": tags} for n in range(count)]
+    scores = {"genre": {"Jazz": 0.02, "HipHop": 0.02, label: 0.9}}
+    return [{"path": f"{label}{genre}{n}.mp3", "scores": scores, "tags": tags} for n in range(count)]
 
 
 @pytest.mark.parametrize(
@@ -94,6 +95,16 @@ def test_ready_made_words_stay_unless_a_scheme_of_the_owners_covers_their_music(
     [examples] = gather(library.collection, rows)
     assert set(examples.words) == words
     assert {word for lent in examples.lent.values() for word in lent} == words - set(own)
+
+
+@pytest.mark.parametrize("rare_example", [[], heard_as("HipHop", 1, "Rarity")])
+def test_a_single_song_unlike_all_examples_keeps_its_ready_made_word(library, tmp_path, rare_example):
+    tagged = [song for word in ("Bebop", "Swing", "Cool") for song in heard_as("Jazz", 3, word)]
+    shelve(library, tmp_path, tagged + rare_example + heard_as("Jazz", 2) + heard_as("HipHop", 1))
+    [examples] = gather(library.collection, np.arange(len(library.collection)))
+    assert {library.collection.paths[row].rpartition("/")[2]: words for row, words in examples.lent.items()} == {
+        "HipHopNone0.mp3": ("HipHop",)
+    }
 
 
 def test_artists_and_albums_stay_together_but_compilations_do_not_join_everything(library, tmp_path):
