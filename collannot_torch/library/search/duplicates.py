@@ -1,8 +1,9 @@
 """Files that hold one recording: songs that sound alike are the suspects, and their fingerprints decide."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, lru_cache
-from itertools import pairwise
+from itertools import compress, islice, pairwise
 from pathlib import Path
 from typing import TypedDict
 
@@ -14,6 +15,7 @@ from collannot_torch.library.collection import Collection
 from collannot_torch.library.search.similarity import Sounds
 
 SUSPECTS = 3
+PAIRS_AT_ONCE = 256
 MOST_TRIMMED_SHARE, MOST_TRIMMED_SECONDS = 0.35, 30.0
 """A copy is shorter by no more than either. A radio edit or an excerpt is not a copy."""
 
@@ -74,10 +76,13 @@ class Copies:
                 leaders[song] = song = leaders[leaders[song]]
             return song
 
-        for row in firsts[: self._pieces.cache_info().maxsize]:  # In the index's order, they are read far sooner.
+        for row in firsts[
+            : self._pieces.cache_info().maxsize
+        ].tolist():  # In the index's order, they are read far sooner.
             self._pieces(row)
-        for first, second in _suspects(self._vectors()[firsts], self.songs.numbers("duration")[firsts]):
-            if leader(first) != leader(second) and self._agree(firsts[first], firsts[second]):
+        suspects = _suspects(self._vectors()[firsts], self.songs.numbers("duration")[firsts])
+        while pairs := list(islice(suspects, PAIRS_AT_ONCE)):
+            for first, second in compress(pairs, self._agree(firsts[pairs].tolist())):
                 leaders[leader(first)] = leader(second)
         recordings: dict[int, list[int]] = {}
         for row, song in enumerate(owners.tolist()):
@@ -97,7 +102,7 @@ class Copies:
         (places,) = _may_be_trimmed(durations[rows], durations[row]).nonzero()
         if len(places) > SUSPECTS:
             places = places[np.argsort(-self._vectors()[rows[places]] @ self._vectors()[row])[:SUSPECTS]]
-        return next((int(place) for place in places if self._agree(row, rows[place])), None)
+        return next(compress(places.tolist(), self._agree((row, other) for other in rows[places].tolist())), None)
 
     def ranked(self, rows: Iterable[int]) -> list[tuple[int, Copy]]:
         """Return copies with their descriptions, the best first: lossless, then by rate, length and tags."""
@@ -112,9 +117,9 @@ class Copies:
 
         return sorted(((row, self._describe(row)) for row in rows), key=quality, reverse=True)
 
-    def _agree(self, first: int, second: int) -> bool:
-        shorter, longer = sorted((first, second), key=self.songs.numbers("duration").__getitem__)
-        return same_recording(self._pieces(shorter), self._pieces(longer))
+    def _agree(self, pairs: Iterable[Sequence[int]]) -> np.ndarray:
+        by_length = (sorted(pair, key=self.songs.numbers("duration").__getitem__) for pair in pairs)
+        return same_recordings([(self._pieces(shorter), self._pieces(longer)) for shorter, longer in by_length])
 
     def _read_pieces(self, row: int) -> list[np.ndarray]:
         return pieces_of(self._sounds.fingerprint(int(self.songs.song_ids[row])) if self._sounds else np.zeros((0, 0)))
@@ -142,42 +147,51 @@ def pieces_of(fingerprint: np.ndarray) -> list[np.ndarray]:
     return [fingerprint[start:end] for start, end in pairwise([*starts, len(fingerprint)])]
 
 
-def same_recording(shorter: list[np.ndarray], longer: list[np.ndarray]) -> bool:
-    """Return whether every piece of one fingerprint is found in a piece of the other.
+def same_recordings(pairs: Sequence[tuple[list[np.ndarray], list[np.ndarray]]]) -> np.ndarray:
+    """Return for each pair of fingerprints whether every piece of the shorter is found in a piece of the longer.
 
     A piece that straddles two of the other's lies half in one of them. A clip of one piece has no such excuse.
     """
-    if min(len(shorter[0]), len(longer[0])) < FEWEST_STEPS + 2 * EDGE_STEPS:
-        return False
-    share = 0.42 if longer[1:] else 0.75
-    for number, piece in enumerate(shorter):
-        inner = piece[EDGE_STEPS:-EDGE_STEPS].astype(np.float32)
-        needed = max(FEWEST_STEPS, share * min(len(inner), SECTION_STEPS - 2 * EDGE_STEPS))
-        nearby = (longer[at] for at in (number, number + 1, number - 1) if 0 <= at < len(longer))
-        errors = (_least_error(inner, other, needed) for other in nearby)
-        if not any(error < LEAST_ERROR or (error < MOST_ERROR and error < _movement(inner)) for error in errors):
-            return False
-    return True
+    same = np.array([min(len(one[0]), len(other[0])) >= FEWEST_STEPS + 2 * EDGE_STEPS for one, other in pairs], bool)
+    for number in range(max((len(shorter) for shorter, _ in pairs), default=0)):
+        missing = {pair for pair in np.flatnonzero(same).tolist() if number < len(pairs[pair][0])}
+        for at in (number, number + 1, number - 1):
+            by_shape = defaultdict(list)
+            for pair in missing:
+                shorter, longer = pairs[pair]
+                if 0 <= at < len(longer):
+                    by_shape[len(shorter[number]), len(longer[at]), 0.42 if longer[1:] else 0.75].append(pair)
+            for (_, _, share), alike in by_shape.items():
+                steps = np.array([pairs[pair][0][number] for pair in alike], np.float32)[:, EDGE_STEPS:-EDGE_STEPS]
+                needed = max(FEWEST_STEPS, share * min(steps.shape[1], SECTION_STEPS - 2 * EDGE_STEPS))
+                errors = _least_errors(steps, np.array([pairs[pair][1][at] for pair in alike], np.float32), needed)
+                movement = MOST_ERROR_SHARE * np.sqrt(steps.var(1).mean(1))
+                missing.difference_update(compress(alike, errors < movement.clip(LEAST_ERROR, MOST_ERROR)))
+        same[list(missing)] = False
+    return same
 
 
-def _movement(steps: np.ndarray) -> float:
-    return MOST_ERROR_SHARE * float(np.sqrt(steps.var(0).mean()))
+def _least_errors(steps: np.ndarray, pieces: np.ndarray, needed: float) -> np.ndarray:
+    """Return each pair's least root mean square difference over all shifts, in eighths of a step, that overlap enough.
 
-
-def _least_error(steps: np.ndarray, piece: np.ndarray, needed: float) -> float:
-    """Return the least root mean square difference over all shifts, in eighths of a step, that overlap enough."""
-    between = _interpolation(len(piece)) @ piece.astype(np.float32)
-    count, other = len(steps), len(between) // PHASES
+    `steps` and `pieces` are `(pairs, steps, dims)`.
+    """
+    (pairs, count, dims), weights = steps.shape, _interpolation(pieces.shape[1])
+    other = len(weights) // PHASES
     # With two more columns each, one product gives the squared distances |a|² + |b|² − 2ab.
-    left, right = (np.ones((len(rows), rows.shape[1] + 2), np.float32) for rows in (steps, between))
-    left[::-1, 2:], left[::-1, 0] = -2 * steps, np.einsum("ij,ij->i", steps, steps)
-    right[:, 2:], right[:, 1] = between, np.einsum("ij,ij->i", between, between)
+    left, right = np.ones((pairs, count, dims + 2), np.float32), np.ones((pairs, dims + 2, len(weights)), np.float32)
+    between = (pieces.swapaxes(1, 2).reshape(pairs * dims, -1) @ weights.T).reshape(pairs, dims, -1)
+    left[:, ::-1, 2:], left[:, ::-1, 0] = -2 * steps, np.einsum("pij,pij->pi", steps, steps)
+    right[:, 2:], right[:, 1] = between, np.einsum("pji,pji->pi", between, between)
     # With rows one step shorter than they are laid out, each diagonal of the distances becomes a column.
-    squares = np.zeros((count, (count + other) * PHASES), np.float32)
-    np.matmul(left, right.T, out=squares[:, : len(between)])
+    squares, ones = np.zeros((count, (count + other) * PHASES), np.float32), np.ones(count, np.float32)
     shifts, overlaps = _shifts(count, other, needed)
-    sums = np.ones(count, np.float32) @ squares.ravel()[: -count * PHASES].reshape(count, -1)[:, shifts]
-    return (max(float((sums / overlaps).min(initial=np.inf)), 0) / steps.shape[1]) ** 0.5
+    distances, diagonals = squares[:, : len(weights)], squares.ravel()[: -count * PHASES].reshape(count, -1)[:, shifts]
+    sums = np.empty((pairs, len(overlaps)), np.float32)
+    for pair in range(pairs):  # One pair's distances fill a core's cache.
+        np.matmul(left[pair], right[pair], out=distances)
+        np.matmul(ones, diagonals, out=sums[pair])
+    return np.sqrt((sums / overlaps).min(1, initial=np.inf).clip(0) / dims)
 
 
 @lru_cache(1024)

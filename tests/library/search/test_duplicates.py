@@ -9,7 +9,7 @@ from collannot_torch import Library
 from collannot_torch.audio.recording import read_waveform
 from collannot_torch.io.files import PACKAGE
 from collannot_torch.library import Playlist
-from collannot_torch.library.search.duplicates import Copies, pieces_of, same_recording
+from collannot_torch.library.search.duplicates import Copies, pieces_of, same_recordings
 from tests.library.material import make_song
 from tests.library.shelves import MODEL, names
 
@@ -62,11 +62,11 @@ def outline(seconds, start=0.0, seed=0):
 
 @pytest.mark.parametrize("start", [0.2, 7.3, 14.9, 16.1, 22.0])
 def test_a_long_song_is_found_wherever_its_sections_fall(start):
-    assert same_recording(pieces_of(outline(200, start)), pieces_of(outline(230)))
+    assert same_recordings([(pieces_of(outline(200, start)), pieces_of(outline(230)))]).all()
 
 
 def test_a_song_that_differs_for_ten_seconds_is_another_and_so_are_two_steady_sounds():
     other = outline(200)
     other[140:160] += outline(10, seed=1)
-    assert not same_recording(pieces_of(other), pieces_of(outline(200)))
-    assert not same_recording(pieces_of(np.full((60, 6), 10)), pieces_of(np.full((60, 6), 14)))
+    pairs = [(other, outline(200)), (outline(200), outline(200)), (np.full((60, 6), 10), np.full((60, 6), 14))]
+    assert same_recordings([tuple(map(pieces_of, pair)) for pair in pairs]).tolist() == [False, True, False]

@@ -77,7 +77,7 @@ def test_writing_a_search_result_leaves_the_files_own_tag_the_owners(library, tm
 
 def heard_as(label, count, genre=None):
     tags = {"genre": genre} if genre else {}
-    scores = {"genre": {"Jazz": 0.02, "HipHop": 0.02, label: 0.9}}
+    scores = {"genre": {"Jazz": 0.02, "HipHop": 0.02, "SoftRock": 0.02, label: 0.9}}
     return [{"path": f"{label}{genre}{n}.mp3", "scores": scores, "tags": tags} for n in range(count)]
 
 
