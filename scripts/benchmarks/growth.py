@@ -53,8 +53,26 @@ def training_set(bench: Bench, every: int) -> tuple[str | Path, ...]:
     return labels, "--features", features, "-o", f"{every}.safetensors"
 
 
+def audio_table(bench: Bench, name: str, every: int) -> Path:
+    """Every so many rows of a data set's table."""
+    with (bench.data / name / "labels.csv").open(newline="", encoding="utf-8") as file:
+        header, *rows = csv.reader(file)
+    with (table := bench.scratch / f"{name} {every}.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(
+            [header, *([bench.data.resolve() / name / path, *rest] for path, *rest in rows[::every])]
+        )
+    return table
+
+
 def run(bench: Bench) -> Iterator[Row]:
     costs = (cost(bench, "tag", recording(bench, minutes)) for minutes in (MINUTES, 10 * MINUTES))
     yield compared(f"`tag`, one recording of {10 * MINUTES} minutes", *costs)
     costs = (cost(bench, "train", *training_set(bench, every)) for every in (10, 1))
     yield compared(f"`train`, all of `jamendo` with {EMBEDDING} generated features", *costs)
+    for name, *options in (("4q",), ("soundtracks",), ("ishkur", "--start", "default")):
+        tables = (audio_table(bench, name, every) for every in (10, 1))
+        costs = (cost(bench, "train", table, *options, "-o", "audio.safetensors") for table in tables)
+        yield compared(f"`{' '.join(['train', *options])}`, the audio of `{name}`", *costs)
+    clips = sorted((bench.data / "4q" / "audio").iterdir())
+    costs = (cost(bench, "extract", *clips[:count], "--config", "large", "-o", f"{count}.npz") for count in (2, 20))
+    yield compared("`extract --config large`, 20 clips", *costs)

@@ -1,19 +1,19 @@
-"""Asking and teaching a library of 100,000 made-up songs, as whole commands, against the time that each may take."""
+"""Asking and teaching libraries of up to 100,000 made-up songs, as whole commands and from Python."""
 
-import os
-import subprocess
-import sys
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.timing import Bench, Row
+from benchmarks.growth import cost
+from benchmarks.timing import Bench, Row, best_time
 from collannot_torch import Library
 from collannot_torch.audio.files import Stamp
 from collannot_torch.features.facts import KEYS
 from collannot_torch.features.summary import BY_SECTION, FINGERPRINT_BYTES
+from collannot_torch.library import Playlist
 from collannot_torch.library.index import Entry
 
 SONGS = 100_000
@@ -24,7 +24,7 @@ def song_at(folder: Path, number: int) -> Path:
     return folder / f"Artist {number // 40}" / f"Album {number // 10}" / f"{number % 10:02} Song {number}.mp3"
 
 
-def fill(library: Library, folder: Path, clips: list[Path], count: int = SONGS) -> None:
+def fill(library: Library, folder: Path, clips: list[Path], count: int) -> None:
     """Index empty files, each with a blend of real clips' summaries. One in 50 is a copy, and 60% have a genre."""
     index, settings, random = library.index, library.model_file.with_fingerprint(), np.random.default_rng(0)
     real = list(filter(None, index.summaries(settings, [file.entries[0].song for file in library.listen(clips)])))
@@ -52,36 +52,43 @@ def fill(library: Library, folder: Path, clips: list[Path], count: int = SONGS) 
         pass
 
 
-def commands(folder: Path, count: int = SONGS) -> dict[str, tuple[float, list[str | Path]]]:
-    """Each command's limit in seconds, and its arguments."""
-    song, other = song_at(folder, 0), song_at(folder, count // 2 + 400)
+def jobs(folder: Path, count: int) -> dict[str, tuple[list[str | Path], Callable[[Library], object]]]:
+    """Each command's arguments, and the same from Python."""
+    song, other, page = song_at(folder, 0), song_at(folder, count // 2 + 400), folder.with_suffix(".html")
+    query, mix = ["artist 12", "key:8A~", "or", "year:1970..1979", "rock"], Playlist(2, 120, "mix")
     return {
-        "`search` by labels": (1, ["search", "jazz", "-fast"]),
-        "`search` by name, key and year": (1, ["search", "artist 12", "key:8A~", "or", "year:1970..1979", "rock"]),
-        "`search` for a mixed playlist": (1, ["search", "rock", "--per-artist=2", "--minutes=120", "--order=mix"]),
-        "`similar`": (1, ["similar", song]),
-        "`similar --where --to`": (1, ["similar", song, "--to", other, "--where", "year:1970.."]),
-        "`correct`": (3, ["correct", other, "genre=Blues", "bpm=96"]),
-        "`duplicates`": (120, ["duplicates"]),
-        "`doubts`": (120, ["doubts"]),
-        "`learn`": (120, ["learn"]),
+        "`search` by labels": (["search", "jazz", "-fast"], lambda library: library.search("jazz -fast")),
+        "`search` by name, key and year": (["search", *query], lambda library: library.search(query)),
+        "`search` for a mixed playlist": (
+            ["search", "rock", "--per-artist=2", "--minutes=120", "--order=mix"],
+            lambda library: library.search("rock", None, playlist=mix),
+        ),
+        "`similar`": (["similar", song], lambda library: library.similar(song)),
+        "`similar --where --to`": (
+            ["similar", song, "--to", other, "--where", "year:1970.."],
+            lambda library: library.similar(song, to=other, where="year:1970.."),
+        ),
+        "`correct`": (["correct", other, "genre=Blues"], lambda library: library.correct(song, {"genre": ["Blues"]})),
+        "`report`": (["report", "-o", page], lambda library: library.report(page)),
+        "`duplicates`": (["duplicates"], Library.duplicates),
+        "`doubts`": (["doubts"], Library.doubts),
+        "`learn`": (["learn"], Library.learn),
     }
 
 
-def measure(arguments: list[str | Path], index: Path) -> tuple[float, float, float]:
-    """Return a command's seconds on the clock and of the processor, and its greatest memory in GB."""
-    start = time.perf_counter()
-    command = [sys.executable, "-m", "collannot_torch", *arguments, "--index", index]
-    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-    if status:
-        raise RuntimeError(f"{arguments} failed")
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6
+def call(function: Callable[[Library], object], index: Path) -> None:
+    with Library(index) as library:
+        function(library)
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    folder = bench.scratch.resolve() / "music"
-    with Library(bench.scratch / "index.sqlite") as library:
-        fill(library, folder, bench.clips)
-    for name, (limit, arguments) in commands(folder).items():
-        seconds, _, memory = min(measure(arguments, library.path) for _ in range(3 if limit == 1 else 1))
-        yield Row(f"{name}, {SONGS:,} songs", "the limit", seconds, limit, f"{memory:.1f} GB")
+    for count in (SONGS // 100, SONGS // 10, SONGS):
+        own = replace(bench, scratch=bench.scratch.resolve() / str(count))
+        with Library(own.scratch / "index.sqlite") as library:
+            fill(library, own.scratch / "music", bench.clips, count)
+        for name, (arguments, function) in jobs(own.scratch / "music", count).items():
+            repeats = 3 if arguments[0] in ("search", "similar") else 1
+            seconds, megabytes = min(cost(own, *arguments) for _ in range(repeats))
+            call(Library.forget, library.path)
+            from_python = best_time(partial(call, function, library.path), repeats)
+            yield Row(f"{name}, {count:,} songs", "from Python", seconds, from_python, f"peak {megabytes:,.0f} MB")

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.growth import compared, cost
 from benchmarks.timing import Bench, Row, best_time
 
-SONGS, LABELS, LABELS_PER_SONG = 1000, 4902, 8
+SONGS, LABELS, LABELS_PER_SONG = 5000, 4902, 8
 
 
 def train_at_once(copies: int, scratch: Path, *arguments: str | Path) -> None:
@@ -22,10 +23,10 @@ def train_at_once(copies: int, scratch: Path, *arguments: str | Path) -> None:
         raise SystemExit("a training failed")
 
 
-def many_labels(scratch: Path, labels: int) -> list[str]:
+def many_labels(scratch: Path, count: int, labels: int) -> list[str]:
     """The arguments for a table whose labels follow from random features."""
     random = np.random.default_rng(0)
-    songs = random.normal(size=(SONGS, 64)).astype(np.float32)
+    songs = random.normal(size=(count, 64)).astype(np.float32)
     best = np.argsort(-songs @ random.normal(size=(64, labels)))[:, :LABELS_PER_SONG]
     rows = (f"s{row},{';'.join(f't{label}' for label in own)}\n" for row, own in enumerate(best))
     (scratch / "many.csv").write_text("id,tags\n" + "".join(rows))
@@ -38,8 +39,9 @@ def run(bench: Bench) -> Iterator[Row]:
     cal500 = (bench.data / "cal500" / "labels.csv", "--features", bench.data / "cal500" / "features.npz")
     one, two = (best_time(partial(train_at_once, copies, bench.scratch, *cal500), 2) for copies in (1, 2))
     yield Row("Training `default` on CAL500 twice at once", "once", two, one)
-    few, many = (
-        best_time(partial(train_at_once, 1, bench.scratch, *many_labels(bench.scratch, labels)), 1)
-        for labels in (LABELS // 10, LABELS)
-    )
-    yield Row(f"Training on {SONGS:,} songs with {LABELS:,} labels", "a tenth of the labels", many, few)
+    for songs in (40, SONGS):
+        costs = (
+            cost(bench, "train", *many_labels(bench.scratch, songs, labels), "-o", "many.safetensors")
+            for labels in (LABELS // 10, LABELS)
+        )
+        yield compared(f"`train`, {LABELS:,} labels on {songs:,} songs", *costs)

@@ -1,4 +1,4 @@
-"""The app and the report on 100,000 made-up songs in Chromium, against the time that each step may take."""
+"""The app and the report on up to 100,000 made-up songs in Chromium."""
 
 import shutil
 import subprocess
@@ -35,13 +35,13 @@ FILTER = """async step => {
 STEPS = ("song 12", "jazz -fast", "120-130 A minor", "", "#labels .include", "#labels section:nth-child(4) .include")
 
 
-def fill(library: Library, folder: Path) -> None:
+def fill(library: Library, folder: Path, count: int) -> None:
     """Index empty files with random scores of the ready-made labels. 60% have a genre of their own."""
     index, model_file, random = library.index, library.model_file, np.random.default_rng(0)
     vocabulary = model_file.vocabulary
     model = index.add_model(model_file.identity, model_file.path, vocabulary, model_file.modified_ns)
     with index.database.transaction():
-        for number in range(SONGS):
+        for number in range(count):
             path = song_at(folder, number)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.touch()
@@ -69,10 +69,10 @@ def times(page: Page, address: str) -> tuple[float, float]:
     return min(first), float(np.min(filters, 0).max())
 
 
-def run(bench: Bench) -> Iterator[Row]:
-    report = bench.scratch / "report.html"
-    with Library(bench.scratch / "index.sqlite") as library:
-        fill(library, bench.scratch.resolve() / "music")
+def measure(folder: Path, count: int) -> dict[str, float]:
+    report = folder / "report.html"
+    with Library(folder / "index.sqlite") as library:
+        fill(library, folder / "music", count)
         library.report(report)
     command = [sys.executable, "-m", "collannot_torch", "serve", "--port", "0", "--index", library.path]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server, sync_playwright() as playwright:
@@ -83,7 +83,11 @@ def run(bench: Bench) -> Iterator[Row]:
             measured = {name: times(page, address) for name, address in forms.items()}
         finally:
             server.terminate()
-    for name, (first, slowest) in measured.items():
-        note = f"{report.stat().st_size / 1e6:.0f} MB" if name == "a report" else ""
-        yield Row(f"first screen of {name}, {SONGS:,} songs", "the app's limit", first, 1, note)
-        yield Row(f"a filter in {name}, {SONGS:,} songs", "the app's limit", slowest, 0.2)
+    steps = ("The first screen of", "The slowest filter of")
+    return {f"{step} {form}": time for form, own in measured.items() for step, time in zip(steps, own, strict=True)}
+
+
+def run(bench: Bench) -> Iterator[Row]:
+    tenth, whole = (measure(bench.scratch.resolve() / str(count), count) for count in (SONGS // 10, SONGS))
+    for step, seconds in whole.items():
+        yield Row(f"{step}, {SONGS:,} songs", "a tenth of them", seconds, tenth[step])

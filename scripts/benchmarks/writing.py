@@ -2,10 +2,12 @@
 
 import shutil
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import mediafile
 
+from benchmarks.growth import cost
 from benchmarks.timing import Bench, Row, best_time
 from collannot_torch import Library
 
@@ -18,12 +20,15 @@ def write_in_place(paths: list[Path]) -> None:
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    paths = [Path(shutil.copy(song, bench.scratch / f"{row}{song.suffix}")) for row, song in enumerate(bench.songs)]
-    with Library(bench.scratch / "index.sqlite") as library:
-        songs = library.tag(paths)
-        writing = best_time(lambda: library.write(songs, overwrite=True), repeats=1)
-        undoing = best_time(library.undo, repeats=1)
-    peer, peer_seconds = "mediafile, in place and unchecked", best_time(lambda: write_in_place(paths), repeats=1)
-    note = f"{sum(path.stat().st_size for path in paths) / 1e6:,.0f} MB"
-    yield Row(f"Writing tags into {len(paths)} songs", peer, writing, peer_seconds, note)
-    yield Row("Undoing that", peer, undoing, peer_seconds, note)
+    """The songs are tagged before the clock starts."""
+    for copies in (1, 10):
+        (folder := bench.scratch / str(copies)).mkdir()
+        paths = [shutil.copy(song, folder / f"{row}{song.suffix}") for row, song in enumerate(bench.songs * copies)]
+        with Library(bench.scratch / "index.sqlite") as library:
+            writing = best_time(partial(library.write, library.tag(folder)), repeats=1)
+            undoing = best_time(library.undo, repeats=1)
+        what = f"{len(paths)} songs of {sum(path.stat().st_size for path in paths) / 1e6:,.0f} MB"
+        for option, seconds in (("--write", writing), ("--undo", undoing)):
+            yield Row(f"`tag {option}`, {what}", "from Python", cost(bench, "tag", folder, option)[0], seconds)
+        peer_seconds = best_time(partial(write_in_place, paths), repeats=1)
+        yield Row(f"`Library.write`, {what}", "mediafile, in place and unchecked", writing, peer_seconds)
