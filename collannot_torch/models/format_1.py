@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from collannot_torch.models.gmm import Mixtures
+from collannot_torch.models.gmm import Mixtures, inverses
 from collannot_torch.models.header import Header
 from collannot_torch.models.inputs import SKETCH_DIMS
 from collannot_torch.models.kernel import SHARPNESS, Statistics
@@ -91,9 +91,9 @@ def _factor_mixtures(state: State, dims: int, full: bool) -> None:
     """Each Gaussian was stored as the coefficients of its log density."""
     constant, linear, quadratic = state.pop("model.mixtures.coefficients").double().tensor_split([1, 1 + dims], 2)
     precision = -2 * quadratic.unflatten(2, (dims, dims)) if full else -2 * quadratic
-    covariances = torch.linalg.inv(precision) if full else 1 / precision
+    covariances = inverses(precision) if full else 1 / precision
     means = (covariances @ linear[..., None])[..., 0] if full else covariances * linear
-    log_volume = covariances.logdet() if full else covariances.log().sum(2)
+    log_volume = (torch.linalg.eigvalsh(covariances) if full else covariances).log().sum(2)
     mixtures = Mixtures(*means.shape, full)  # type: ignore[call-arg]
     mixtures.assign((constant[..., 0] + (log_volume + (linear * means).sum(2)) / 2).softmax(1), means, covariances)
     state |= mixtures.state_dict(prefix="model.mixtures.")

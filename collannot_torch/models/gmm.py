@@ -44,6 +44,13 @@ def component_shares(coefficients: Tensor, terms: Tensor) -> tuple[Tensor, Tenso
     return shares, total, largest + total.log()
 
 
+def inverses(matrices: Tensor) -> Tensor:
+    """Of positive definite matrices. On several threads, `linalg.inv` hangs on large ones (pytorch#141358)."""
+    identity = torch.eye(matrices.shape[-1], dtype=matrices.dtype, device=matrices.device)
+    roots = torch.linalg.solve_triangular(torch.linalg.cholesky_ex(matrices).L, identity, upper=False)
+    return roots.mT @ roots
+
+
 class Mixtures(nn.Module):
     """Many Gaussian mixtures over the same space, with diagonal or `full` covariances.
 
@@ -64,9 +71,7 @@ class Mixtures(nn.Module):
         """Covariances are `(mixtures, components, dims)`, or with `full`, `(mixtures, components, dims, dims)`."""
         self.logits.copy_(weights.log())
         self.means.copy_(means)
-        self.roots.copy_(
-            torch.linalg.cholesky_ex(torch.linalg.inv_ex(covariances).inverse).L if self.full else covariances.rsqrt()
-        )
+        self.roots.copy_(torch.linalg.cholesky_ex(inverses(covariances)).L if self.full else covariances.rsqrt())
 
     def coefficients(self) -> Tensor:
         """What turns `monomials` into `log(weight × density)`, `(mixtures, components, terms)`."""

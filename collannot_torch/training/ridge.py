@@ -204,7 +204,9 @@ def solve(
             rotated = features[batch] @ axes
             hat = (rotated * shrinkage[:, None]) @ rotated.T * (groups[batch, None] == groups[batch])
             identity, residuals = torch.eye(len(batch), device=hat.device), targets[batch] - scores[:, batch]
-            scores[:, batch] = targets[batch] - torch.linalg.solve_ex(identity - hat, residuals)[0]
+            # One penalty at a time: on several threads, a batch of large LU factorisations hangs (pytorch#141358).
+            held_out = [torch.linalg.solve_ex(*system).result for system in zip(identity - hat, residuals, strict=True)]
+            scores[:, batch] = targets[batch] - torch.stack(held_out)
     best = (scores[:, rows] - targets[rows]).square().sum((1, 2)).argmin()
     return weights[best], scores[best]
 

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import torch
 from sklearn.linear_model import Ridge
@@ -29,6 +33,28 @@ def test_held_out_scores_are_those_of_refitting_without_each_group(monkeypatch):
     for group in range(15):
         inside, outside = rows[groups[rows] == group], rows[groups[rows] != group]
         np.testing.assert_allclose(scores[inside], refit(outside).predict(features[inside].numpy()), atol=1e-4)
+
+
+LARGE_SYSTEMS = """
+import torch
+from collannot_torch.models.gmm import inverses
+from collannot_torch.training import ridge
+
+torch.manual_seed(0)
+features, targets, rows = torch.randn(900, 300), torch.randn(900, 2), torch.arange(900)
+matrices = features.view(3, 300, 300) @ features.view(3, 300, 300).mT + 300 * torch.eye(300)
+results = []
+for threads in (1, 2):
+    torch.set_num_threads(threads)
+    results.append(ridge.solve(features, targets, rows, rows // 300, torch.tensor(4.0)))
+    torch.testing.assert_close(inverses(matrices) @ matrices, torch.eye(300).expand(3, -1, -1), atol=1e-4, rtol=0)
+torch.testing.assert_close(*results, atol=1e-3, rtol=1e-3)
+"""
+
+
+def test_artists_with_hundreds_of_songs_and_wide_covariances_are_solved_on_several_threads():
+    environment = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
+    subprocess.run([sys.executable, "-c", LARGE_SYSTEMS], check=True, timeout=100, env=environment)
 
 
 def test_the_mix_prefers_the_block_that_holds_the_labels_to_one_that_knows_the_artist():
