@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import takewhile
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -94,7 +95,12 @@ class Sighting:
     def complete(self) -> Self:
         """Read all that is needed of the file, so that it can be closed."""
         self.digest  # noqa: B018
+        del self._content
         return self
+
+    def is_current(self) -> bool:
+        state = attrgetter("st_dev", "st_ino", "st_size", "st_mtime_ns", "st_ctime_ns")
+        return state(self.path.stat()) == state(self.status)
 
     def has_value_of(self, writes: Iterable[Write], prefix: str = "") -> bool:
         changes = (change for write in writes for change in write.changes)

@@ -40,8 +40,9 @@ def song_of(index: "Index", path: Path) -> bytes:
 class Finder:
     """Looks for the files of songs: where they were, where the index has seen them, and in the folders it is shown."""
 
-    def __init__(self, index: "Index") -> None:
-        self._index, self._journal = index, index.journal
+    def __init__(self, index: "Index", copies: dict[Path, Sighting] | None = None) -> None:
+        """Finders that share `copies` read each unchanged file of a song with several only once."""
+        self._index, self._journal, self._copies = index, index.journal, {} if copies is None else copies
         self._songs: dict[Path, bytes | None] = {}
         self._paths: dict[bytes, list[Path]] = {}
         self._traced: dict[bytes, tuple[History, list[Claim]]] = {}
@@ -71,12 +72,20 @@ class Finder:
                     self.look_at(path)
             sightings: dict[object, Sighting] = {}
             for path in self._paths.get(song, []) if records else []:
-                with suppress(AudioError, OSError), open_tags(path) as tags:
-                    seen = Sighting(path, tags).complete()
+                with suppress(AudioError, OSError):
+                    seen = self._sighting(path)
+                    if self._paths[song][1:]:
+                        self._copies[path] = seen
                     sightings.setdefault(seen.inode if seen.status.st_nlink > 1 else path, seen)
             history = self._journal.history(song)
             self._traced[song] = history, trace(history, list(sightings.values()))
         return self._traced[song]
+
+    def _sighting(self, path: Path) -> Sighting:
+        if (seen := self._copies.get(path)) and seen.is_current():
+            return seen
+        with open_tags(path) as tags:
+            return Sighting(path, tags).complete()
 
 
 class Plan:

@@ -80,6 +80,7 @@ class Writer:
         self._run = 0
         self._cleared: set[Path] = set()
         self._albums: set[Path] = set()
+        self._copies: dict[Path, Sighting] = {}
 
     def write(self, annotation: Annotation) -> Edit:
         edit, path = Edit(annotation["path"]), Path(os.path.realpath(annotation["path"]))
@@ -203,7 +204,8 @@ class Writer:
             raise AudioError("the file has other hard links, whose owners may not expect it to change")
         if self._dry_run:
             return
-        song, finder = song_of(self._index, path), Finder(self._index)
+        song, finder = song_of(self._index, path), Finder(self._index, self._copies)
+        self._copies.pop(path, None)
         finder.look_at(path, song)
         claim = next((claim for claim in finder.claims(song)[1] if claim.seen.path == path), None)
         record, top = (

@@ -13,6 +13,7 @@ import pytest
 
 from collannot_torch import Library
 from collannot_torch.library import database
+from collannot_torch.library.writing import tracing
 from tests.library.material import annotation_of
 from tests.library.writing.events import annotations, contents, killed_at, retag, swap, tags_of
 from tests.library.writing.tagged_files import bare
@@ -75,6 +76,17 @@ def test_a_copy_and_its_original_are_each_restored_when_named(library, owned, tm
     library.undo(second)
     assert contents(second) == before
     assert library.undo() == library.undo([owned, copy]) == []
+
+
+def test_each_of_many_copies_is_read_a_few_times_and_not_once_for_every_other(library, owned, monkeypatch):
+    for number in range(4, 24):
+        retag(shutil.copyfile(owned / "0.flac", owned / f"{number}.flac"), genre=f"Own {number}")
+    before, read, digest = contents(owned), [], tracing.digest
+    monkeypatch.setattr(tracing, "digest", lambda content: read.append(content) or digest(content))
+    library.write(annotations(owned), overwrite=True)
+    assert len(before) <= len(read) <= 4 * len(before)
+    library.undo()
+    assert contents(owned) == before
 
 
 @pytest.mark.parametrize("fields", [None, ["genre"]])
