@@ -4,7 +4,6 @@ import csv
 import os
 import subprocess
 import sys
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,16 +15,22 @@ from collannot_torch.labels import read_labels
 MINUTES = 6
 EMBEDDING = 400
 
+MEASURE = """
+import resource, subprocess, sys, time
+
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+"""A small process starts the command, since a child's peak memory counts that of its parent."""
+
 
 def cost(bench: Bench, *arguments: str | Path) -> tuple[float, float]:
     """Seconds, and the megabytes of the largest process."""
     environment = os.environ | {"COLLANNOT_CACHE_GB": "0", "COLLANNOT_INDEX": str(bench.scratch / "index.sqlite")}
-    command, start = [sys.executable, "-m", "collannot_torch", *arguments], time.perf_counter()
-    with subprocess.Popen(command, cwd=bench.scratch, env=environment, stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{command} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
+    command = [sys.executable, "-c", MEASURE, sys.executable, "-m", "collannot_torch", *arguments]
+    seconds, kilobytes = subprocess.check_output(command, cwd=bench.scratch, env=environment).split()
+    return float(seconds), int(kilobytes) / 1024
 
 
 def compared(work: str, tenth: tuple[float, float], whole: tuple[float, float]) -> Row:
