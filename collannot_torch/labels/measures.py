@@ -9,6 +9,8 @@ from collannot_torch.labels.table import LabelTable
 
 PRECISION_AT = (3, 6, 9, 12, 15)
 CALIBRATION_BINS = 10
+SONGS_AT_ONCE = 256
+"""Ranking a song's labels takes a dozen numbers for each, which is gigabytes for a large table at once."""
 
 
 class Predicted(NamedTuple):
@@ -95,7 +97,7 @@ def measure(table: LabelTable, predicted: Predicted, values: np.ndarray | None =
     numbers = () if values is None else zip(vocabulary.value_names, np.asarray(values).T, table.values.T, strict=True)
     by_value = {name: _regression(guess, truth) for name, guess, truth in numbers}
     precision, recall, f = _agreement(counts.sum(0)).tolist() if len(vocabulary) else [np.nan] * 3
-    labelled, wrong = present.any(1), chosen != present
+    wrong = chosen != present
     return Measures(
         precision,
         recall,
@@ -103,7 +105,7 @@ def measure(table: LabelTable, predicted: Predicted, values: np.ndarray | None =
         macro_f=_mean(agreement[songs > 0, 2]),
         auc=_mean(ranking[:, 0]),
         mean_average_precision=_mean(ranking[:, 1]),
-        per_song=_per_song(scores[labelled], chosen[labelled], present[labelled], known[labelled]),
+        per_song=_per_song(scores, chosen, present, known),
         by_category={name: Agreement(*_agreement(counts[span].sum(0)).tolist()) for name, span in spans.items()},
         by_label=by_label,
         accuracy={
@@ -147,26 +149,40 @@ def _ranking(scores: np.ndarray, present: np.ndarray) -> tuple[float, float]:
 
 
 def _per_song(scores: np.ndarray, chosen: np.ndarray, present: np.ndarray, known: np.ndarray) -> SongMeasures:
+    batches = _batches(np.flatnonzero(present.any(1)))
+    songs = np.concatenate([_each_song(scores[rows], chosen[rows], present[rows], known[rows]) for rows in batches])
+    precision, recall, f, auc, *at = map(_mean, songs.T)
+    return SongMeasures(precision, recall, f, auc, dict(zip(PRECISION_AT, at, strict=True)))
+
+
+def _batches(rows: np.ndarray) -> list[np.ndarray]:
+    return np.array_split(rows, 1 + len(rows) // SONGS_AT_ONCE)
+
+
+def _each_song(scores: np.ndarray, chosen: np.ndarray, present: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Return a row for each song: its precision, recall, F, ROC-AUC and the precisions at `PRECISION_AT`."""
     order = np.argsort(np.where(known, -scores, np.inf), axis=1, kind="stable")
     scores, ranked, absent = (np.take_along_axis(part, order, 1) for part in (scores, present, known & ~present))
-    at = {n: 100 * _mean(ranked[:, :n].sum(1) / np.minimum(known.sum(1), n)) for n in PRECISION_AT}
+    at = [100 * ranked[:, :n].sum(1) / np.minimum(known.sum(1), n) for n in PRECISION_AT]
     # A true label loses to the absent ones above its run of equal scores, and half loses to those within it.
     starts, through = np.diff(scores, prepend=np.inf) != 0, absent.cumsum(1)
     above = np.maximum.accumulate(np.where(starts, through - absent, 0), 1)
     within = np.minimum.accumulate(np.where(np.roll(starts, -1, 1), through, scores.shape[1])[:, ::-1], 1)[:, ::-1]
     pairs = 2 * ranked.sum(1) * absent.sum(1)
-    auc = 1 - ((above + within) * ranked).sum(1)[pairs > 0] / pairs[pairs > 0]
-    precision, recall, f = map(_mean, _agreement(_counts(chosen, present, 1)).T)
-    return SongMeasures(precision, recall, f, 100 * _mean(auc), at)
+    auc = 1 - ((above + within) * ranked).sum(1) / np.where(pairs > 0, pairs, np.nan)
+    return np.column_stack([_agreement(_counts(chosen, present, 1)), 100 * auc, *at])
 
 
 def _calibration_error(scores: np.ndarray, targets: np.ndarray) -> float:
     """Return the mean gap between probability and frequency over bins of equal width (Naeini et al. 2015)."""
-    scores, targets = scores[~np.isnan(targets)], targets[~np.isnan(targets)]
-    if not scores.size or not 0 <= scores.min() <= scores.max() <= 1:
+    known, gaps = ~np.isnan(targets), np.zeros(CALIBRATION_BINS)
+    if not known.any() or not ((scores >= 0) & (scores <= 1)).all(where=known):
         return np.nan
-    bins = np.minimum(scores * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
-    return 100 * float(np.abs(np.bincount(bins, scores - targets)).sum()) / scores.size
+    for rows in _batches(np.arange(len(scores))):
+        said, true = scores[rows][known[rows]], targets[rows][known[rows]]
+        bins = np.minimum(said * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
+        gaps += np.bincount(bins, said - true, CALIBRATION_BINS)
+    return 100 * float(np.abs(gaps).sum() / known.sum())
 
 
 def _regression(predicted: np.ndarray, targets: np.ndarray) -> Regression:

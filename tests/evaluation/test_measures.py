@@ -14,6 +14,11 @@ from collannot_torch.labels import LabelTable
 from collannot_torch.labels.vocabulary import Category, Value, Vocabulary
 
 
+@pytest.fixture(autouse=True)
+def several_batches(monkeypatch):
+    monkeypatch.setattr("collannot_torch.labels.measures.SONGS_AT_ONCE", 16)
+
+
 def agreement(true, chosen):
     return 100 * np.array(metrics.precision_recall_fscore_support(true, chosen, average="binary", zero_division=0)[:3])
 
