@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import msgspec
 import yaml
@@ -12,8 +12,6 @@ from msgspec import Meta
 from collannot_torch.errors import CollannotError
 from collannot_torch.features.settings import BackboneSettings, FeatureSettings
 from collannot_torch.io.files import config_folder
-
-Settings = TypeVar("Settings")
 
 LARGEST_CONFIG = 100_000
 """A file of more bytes than this is no config."""
@@ -155,7 +153,7 @@ def load_config(name_or_file: str | Path, overrides: Sequence[str] = ()) -> Conf
     return config
 
 
-def build(kind: type[Settings], value: Any, place: str) -> Settings:
+def build[Settings](kind: type[Settings], value: Any, place: str) -> Settings:
     """Plain YAML or JSON values as the dataclass `kind`. An error starts with `place`, and names the setting."""
     try:
         return msgspec.convert(_as_people_write(msgspec.inspect.type_info(kind), value, place), kind, strict=False)

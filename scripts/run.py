@@ -7,6 +7,7 @@ python scripts/run.py test           the tests; further arguments go to pytest
 import hashlib
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -15,7 +16,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 ENVIRONMENT = ROOT / ".venv"
 PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
-OLDEST_PYTHON = (3, 11)
+OLDEST_PYTHON = (3, 12)
 EXTRAS = {r"^serve\b": "serve", r"--cluster": "ray", r"--config[= ].*\blarge\b": "backbones", r"\.onnx\b": "onnx"}
 """The extra that a command line needs if it matches the pattern."""
 
@@ -24,6 +25,11 @@ def extras_for(arguments: "list[str]") -> "set[str]":
     if arguments[:1] == ["test"]:
         return {"dev", *EXTRAS.values()}
     return {extra for pattern, extra in EXTRAS.items() if re.search(pattern, " ".join(arguments))}
+
+
+def preferred_python() -> str:
+    """That of `.python-version`, for which every extra has wheels, if it is installed. Otherwise this one."""
+    return shutil.which("python" + (ROOT / ".python-version").read_text().strip()) or sys.executable
 
 
 def install(extras: "set[str]") -> None:
@@ -38,7 +44,7 @@ def install(extras: "set[str]") -> None:
     print(f"Installing into {ENVIRONMENT}. The first time, PyTorch makes this take some minutes.", file=sys.stderr)
     pip = [PROGRAMS / "python", "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
     if not installed:
-        step([sys.executable, "-m", "venv", ENVIRONMENT])
+        step([preferred_python(), "-m", "venv", ENVIRONMENT])
         step([*pip, "--upgrade", "pip"])
     step([*pip, "--editable", f".[{','.join(sorted(extras))}]" if extras else "."])
     record.write_text("\n".join([project, *sorted(extras)]))

@@ -5,14 +5,12 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from itertools import pairwise
-from typing import BinaryIO, TypeVar, cast
+from typing import BinaryIO, cast
 
 import av
 from av.container import InputContainer
 
 from collannot_torch.errors import AudioError
-
-Item = TypeVar("Item")
 
 CONTAINERS = (
     "aac,ac3,aiff,amr,ape,asf,au,avi,caf,dsf,dts,eac3,flac,flv,iff,loas,matroska,mlp,mov,mp3,mpc,mpc8,mpeg,mpegts,"
@@ -73,7 +71,7 @@ def packets(container: InputContainer) -> Iterator[av.Packet]:
         return
 
 
-def read_links(file: BinaryIO, read: Callable[[BinaryIO], Iterator[Item]]) -> Iterator[Item]:
+def read_links[Item](file: BinaryIO, read: Callable[[BinaryIO], Iterator[Item]]) -> Iterator[Item]:
     """What `read` gives for each of the file's `links` in turn."""
     chain = links(file)
     for number, link in enumerate(chain, 1):

@@ -19,7 +19,7 @@ from functools import partial
 from importlib import import_module
 from pathlib import Path
 from queue import SimpleQueue
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from collannot_torch.errors import AudioError
 
@@ -29,8 +29,6 @@ if TYPE_CHECKING:
 PATIENCE = 120
 """Seconds that a decoder may take over one section, which is normally a matter of milliseconds."""
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 Job = Callable[[], Generator[Any, None, Any]]
 """What a decoder process is asked to do. It is pickled, and so is all that it yields and returns."""
@@ -169,7 +167,7 @@ class Decoders:
                 decoder.close()
 
 
-def in_order(
+def in_order[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item], ahead: int, stop: Callable[[], object]
 ) -> Generator[Result, None, None]:
     """`map` with a thread for each of the next `ahead` items. At the end, `stop` must release those that wait."""

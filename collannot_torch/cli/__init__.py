@@ -44,13 +44,18 @@ app.command()(explain)
 app.command()(export)
 
 
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # It would list all of its objects as leaks.
+        gc.freeze()
+
+
 def main() -> None:
     # Threads that spin while they wait make two runs on the same cores many times slower.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     # Importing torch makes many lasting objects, which the collector would go through again and again, and at exit.
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     try:
         with showing_logs():
             app()

@@ -9,14 +9,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from enum import StrEnum
 from pathlib import Path
-from typing import TextIO, TypeVar
+from typing import TextIO
 
 from collannot_torch.cli.console import messages
 from collannot_torch.errors import CollannotError
 from collannot_torch.io.files import cache_folder, replacing
 from collannot_torch.io.text import printable
 
-AnyFormat = TypeVar("AnyFormat", bound=StrEnum)
 _ERASE_LINE = "\r\x1b[2K"
 _SPELT_OUT = "backslashreplace"
 _UNMISTAKABLE = re.compile(
@@ -25,7 +24,7 @@ _UNMISTAKABLE = re.compile(
 """How our JSON lines and reports begin. They are known without a receipt, as those of earlier releases have none."""
 
 
-def format_for(output: Path | None, default: AnyFormat) -> AnyFormat:
+def format_for[AnyFormat: StrEnum](output: Path | None, default: AnyFormat) -> AnyFormat:
     """The format that the output file's ending names, if it names one."""
     ending = output.suffix.lower() if output else ""
     return next((choice for choice in type(default) if ending.startswith(f".{choice}")), default)

@@ -5,12 +5,10 @@ import io
 import json
 import os
 import zipfile
-import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
-from tokenize import TokenError
 
 import numpy as np
 import torch
@@ -29,7 +27,7 @@ UNNAMED_STREAM = "features"
 FORMAT_VERSION = 1
 
 _MARK = b'{"collannot":'
-_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
+_ZIP_ERRORS = (zipfile.BadZipFile, EOFError, RuntimeError, ValueError)
 
 
 class FeatureFile(Mapping[str, Song]):
@@ -106,7 +104,7 @@ class FeatureFile(Mapping[str, Song]):
         subject = f"{self.path}: {key!r}"
         try:
             array = np.lib.format.read_array(io.BytesIO(self._archive.read(member)), allow_pickle=False)
-        except (*_ZIP_ERRORS, OSError, MemoryError, SyntaxError, TokenError) as error:
+        except Exception as error:  # Each decompressor has errors of its own, and so has the parser of the header.
             if "allow_pickle" in str(error):
                 raise CollannotError(f"{subject} holds pickled objects, which are never loaded; save numbers") from None
             raise CollannotError(f"{subject} is damaged: {error}") from error

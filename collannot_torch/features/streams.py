@@ -1,14 +1,12 @@
 """How features travel: each song is a few named streams, and each stream a sequence of vectors."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
-
-Item = TypeVar("Item")
 
 BATCH_VALUES = 1_000_000
 
@@ -108,7 +106,7 @@ def side_by_side(streams: Streams) -> Steps:
     return Steps(torch.cat(stretched, 2), lengths)
 
 
-def in_batches(items: Iterable[Item], song_of: Callable[[Item], Song], most: int = 256) -> Iterator[list[Item]]:
+def in_batches[Item](items: Iterable[Item], song_of: Callable[[Item], Song], most: int = 256) -> Iterator[list[Item]]:
     """Runs of consecutive items, each small enough to pad into one batch."""
     batch: list[Item] = []
     largest = 0

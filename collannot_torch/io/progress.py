@@ -3,9 +3,7 @@
 import logging
 import time
 from collections.abc import Iterable, Iterator, Sized
-from typing import Self, TypeVar
-
-Item = TypeVar("Item")
+from typing import Self
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +36,7 @@ class Progress:
         logger.debug("%s: %d of %s", self.description, self.done, self.total or "?", extra={"progress": self})
 
 
-def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
+def track[Item](items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
     """The items, each counted as done when the next is asked for."""
     with Progress(description, len(items) if total is None and isinstance(items, Sized) else total) as progress:
         for item in items:

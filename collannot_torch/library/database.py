@@ -199,7 +199,9 @@ class Database:
 
 
 def _connect(address: str) -> sqlite3.Connection:
-    return sqlite3.connect(address, SECONDS_PER_ATTEMPT, isolation_level=None, check_same_thread=False, uri=True)
+    return sqlite3.connect(
+        address, timeout=SECONDS_PER_ATTEMPT, isolation_level=None, check_same_thread=False, uri=True
+    )
 
 
 def _stored(values: Sequence[object]) -> list[object]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,8 +15,6 @@ from collannot_torch.features.streams import Song, Stacked, Steps, Streams, coll
 from collannot_torch.inference import Evidence
 from collannot_torch.labels.vocabulary import Vocabulary
 from collannot_torch.models.header import Layout
-
-Stream = TypeVar("Stream")
 
 Given = Mapping[str, Any]
 """The categories that are known for one song, each with all of its labels; and perhaps its true `bpm` and `key`."""
@@ -36,7 +34,7 @@ SAME_SONG = 0.02
 """The distance below which two sketches are of one song, in standard deviations over the training songs."""
 
 
-def select_streams(streams: Mapping[str, Stream], layout: Layout) -> dict[str, Stream]:
+def select_streams[Stream](streams: Mapping[str, Stream], layout: Layout) -> dict[str, Stream]:
     """The layout's streams in its order. Where both have only one, and it is no backbone's layer, any name does."""
     if missing := [name for name in layout if name not in streams]:
         offered = [name for name in streams if name not in FACTS]

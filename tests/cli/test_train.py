@@ -114,6 +114,15 @@ def test_a_wrong_call_writes_no_model_and_replaces_nothing(collannot, arguments,
     assert Path("labels.csv").read_text() == table and not Path("mine").exists()
 
 
+def test_a_process_that_trains_says_nothing_after_its_last_line(tmp_path):
+    rows, arrays = made_up_features(60)
+    write_table(tmp_path / "labels.csv", rows)
+    np.savez(tmp_path / "features.npz", **arrays)
+    command = [sys.executable, "-m", "collannot_torch", "train", "labels.csv", "--features", "features.npz", *QUICK]
+    result = subprocess.run([*command, "-o", "mine"], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert result.stderr.splitlines()[-1].startswith("Wrote mine")
+
+
 def test_help_waits_for_no_heavy_import():
     script = """
 import sys

@@ -92,7 +92,7 @@ def test_values_soft_labels_accuracy_and_calibration_equal_scikit_learn():
     assert found.accuracy["genre"] == pytest.approx(
         100 * metrics.accuracy_score(genre.argmax(1), scores[:, :3].argmax(1))
     )
-    frequency, probability = calibration_curve(genre.ravel(), scores[:, :3].ravel(), n_bins=10)
+    frequency, probability = calibration_curve(genre.ravel(), scores[:, :3].ravel(), n_bins=10, strategy="uniform")
     sizes = np.histogram(scores[:, :3], 10, (0, 1))[0]
     assert found.calibration_error["genre"] == pytest.approx(
         100 * np.average(abs(frequency - probability), weights=sizes)

@@ -1,7 +1,7 @@
 """How the owner's answers, from corrections and from the files' own tags, stand beside the model's."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple, TypeVar, cast
+from typing import Any, Literal, NamedTuple, cast
 
 from collannot_torch.labels.annotation import Annotation
 from collannot_torch.labels.spelling import spelling_key, split_labels
@@ -12,8 +12,6 @@ from collannot_torch.library.teaching.corrections import BPM_LIMITS, Correction
 
 TAGGED_FIELDS = ("genre", "mood", "bpm", "key")
 """The fields for which files have tags of their own."""
-
-Song = TypeVar("Song", bound=Annotation)
 
 
 class Answer(NamedTuple):
@@ -79,7 +77,7 @@ def with_consequences(answers: Mapping[str, Answer], vocabulary: Vocabulary) -> 
     return complete
 
 
-def answered(song: Song, answers: Mapping[str, Answer], vocabulary: Vocabulary) -> Song:
+def answered[Song: Annotation](song: Song, answers: Mapping[str, Answer], vocabulary: Vocabulary) -> Song:
     """Return an annotation in which the owner's answers replace the model's, and are marked in `own`."""
     if not answers:
         return song

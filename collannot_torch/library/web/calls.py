@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any, TypedDict, TypeVar
+from typing import Annotated, Any, TypedDict
 
 import numpy as np
 from msgspec import Meta
@@ -30,7 +30,6 @@ Id = Annotated[int, Meta(ge=0, lt=2**32)]
 """A song's `file_id`."""
 
 Call = Callable[..., object]
-Item = TypeVar("Item")
 
 SIMILAR_SONGS = 5
 QUESTIONS_AT_ONCE = 10
@@ -222,7 +221,7 @@ def _with_shown_model(library: Library) -> Iterator[Library]:
         yield other
 
 
-def _until_stopped(items: Iterable[Item]) -> Iterator[Item]:
+def _until_stopped[Item](items: Iterable[Item]) -> Iterator[Item]:
     for item in items:
         yield item
         if is_stopping():

@@ -2,7 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Hashable, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,8 +21,6 @@ _COLUMNS = ("ids", "artists", "durations", "bpm", "keys", "points", "chosen", "o
 NO_SONGS: dict[str, Any] = dict.fromkeys(_COLUMNS, "") | {
     name: [] for name in ("categories", "heard", "axes", "keyNames", "writable")
 }
-
-Item = TypeVar("Item", bound=Hashable)
 
 
 def catalogue(songs: Collection, rows: np.ndarray) -> dict[str, Any]:
@@ -95,7 +93,7 @@ def principal_plane(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return (0.5 + (along.T - (lowest + highest) / 2) / (highest - lowest).clip(min=0.01)).clip(0, 1), axes
 
 
-def numbered(items: Iterable[Item], first: Iterable[Item] = ()) -> tuple[list[Item], list[int]]:
+def numbered[Item: Hashable](items: Iterable[Item], first: Iterable[Item] = ()) -> tuple[list[Item], list[int]]:
     """Return the different items, after those in `first`, and each item's place among them."""
     places = {item: place for place, item in enumerate(first)}
     numbers = [places.setdefault(item, len(places)) for item in items]
