@@ -17,7 +17,7 @@ from itertools import combinations
 from pathlib import Path
 
 import numpy as np
-from benchmarks.timing import peer_python
+from benchmarks.timing import bliss_python
 from scipy.signal import correlate
 from sklearn.metrics import roc_auc_score
 
@@ -190,7 +190,7 @@ def score_similar(data: Path, work: Path, base: str, seeds: int) -> None:
         songs = read_songs(data / name / "labels.csv", "genre")
         paths = [song.path for song in songs]
         if not (heard := work / f"bliss-{name}.json").exists():
-            bliss = peer_python("bliss-0.1", ["bliss-audio==0.1.11"])
+            bliss = bliss_python("0.1.11")
             heard.write_bytes(subprocess.run([bliss, "-c", BLISS, *paths], check=True, capture_output=True).stdout)
         with library_of(work, base.format(fold=0), paths) as library:
             assert library.collection.paths == paths

@@ -1,5 +1,6 @@
 """Our musicnn against the original in TensorFlow, which runs in an environment of its own."""
 
+import os
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
@@ -49,11 +50,12 @@ for song in sys.argv[1:]:
 
 
 def original_python() -> Path:
-    return peer_python("musicnn", ["tensorflow-cpu==2.15.*", "numpy<2", "librosa<0.11"], ["--no-deps", REQUIREMENT])
+    return peer_python("musicnn", ["tensorflow-cpu", "tf-keras", "librosa"], ["--no-deps", REQUIREMENT])
 
 
 def run_original(script: str, *arguments: str | Path) -> None:
-    result = subprocess.run([original_python(), "-c", script, *arguments], capture_output=True, text=True)
+    command, environment = [original_python(), "-c", script, *arguments], os.environ | {"TF_USE_LEGACY_KERAS": "1"}
+    result = subprocess.run(command, capture_output=True, text=True, env=environment)
     if result.returncode:
         raise RuntimeError(result.stderr)
 

@@ -12,7 +12,7 @@ from unittest.mock import patch
 import torch
 
 from benchmarks.backbone import time_original_tagger
-from benchmarks.timing import Bench, Row, best_time, peer_python, python_time
+from benchmarks.timing import Bench, Row, best_time, bliss_python, peer_python, python_time
 from collannot_torch import Tagger
 
 DECODE = """
@@ -64,9 +64,12 @@ def library_of(bench: Bench) -> list[Path]:
 def library_peers(bench: Bench, files: list[Path]) -> Iterator[tuple[str, float]]:
     """The wheel of bliss-audio 0.2.0 crashes on processors without AVX-512."""
     bliss = "0.2.0" if torch.backends.cpu.get_cpu_capability() == "AVX512" else "0.1.11"
-    for name, version, program in (("bliss-audio", bliss, BLISS), ("vibenet", "0.1.0", VIBENET)):
-        command = [peer_python(f"{name}-{version}", [f"{name}=={version}"]), "-c", program, str(bench.cores), *files]
-        yield f"{name} {version}", best_time(partial(subprocess.run, command, check=True, capture_output=True), 2)
+    for name, python, program in (
+        (f"bliss-audio {bliss}", bliss_python(bliss), BLISS),
+        ("vibenet 0.1.0", peer_python("vibenet", ["vibenet==0.1.0"]), VIBENET),
+    ):
+        command = [python, "-c", program, str(bench.cores), *files]
+        yield name, best_time(partial(subprocess.run, command, check=True, capture_output=True), 2)
 
 
 def at_once(bench: Bench, count: int) -> float:

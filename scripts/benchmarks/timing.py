@@ -1,10 +1,10 @@
 """What every benchmark is given and gives back."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
-import venv
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,13 +49,21 @@ def python_time(*arguments: str | Path, repeats: int = 3) -> float:
     return best_time(lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True), repeats)
 
 
-def peer_python(name: str, *installs: list[str]) -> Path:
+def peer_python(name: str, *installs: list[str], python: str = sys.executable) -> Path:
     """The interpreter of an environment for a peer that cannot share ours. Each list is one `pip install`."""
     folder = cache_folder() / "peers" / name
-    python = folder / ("Scripts" if os.name == "nt" else "bin") / "python"
+    own = folder / ("Scripts" if os.name == "nt" else "bin") / "python"
     if not (folder / "ready").exists():
-        venv.create(folder, with_pip=True, clear=True)
+        if not shutil.which(python):
+            raise SystemExit(f"the peer {name} needs {python}, which is not installed")
+        subprocess.run([python, "-m", "venv", "--clear", folder], check=True)
         for arguments in installs:
-            subprocess.run([python, "-m", "pip", "install", "--quiet", *arguments], check=True)
+            subprocess.run([own, "-m", "pip", "install", "--quiet", *arguments], check=True)
         (folder / "ready").touch()
-    return python
+    return own
+
+
+def bliss_python(version: str) -> Path:
+    """Version 0.1 has wheels only up to Python 3.12."""
+    python = "python3.12" if version.startswith("0.1.") else sys.executable
+    return peer_python(f"bliss-audio-{version}", [f"bliss-audio=={version}"], python=python)

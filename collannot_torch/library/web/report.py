@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -49,12 +50,12 @@ def _places(songs: Collection, rows: np.ndarray) -> dict[str, Any]:
     """Return where each song is: its folder's number and its name as a link, and the seconds of a track."""
     split = [os.path.split(songs.paths[row]) for row in rows]
     folders, numbers = numbered(folder for folder, _ in split)
-    shared = os.path.commonprefix([folder + os.sep for folder in folders])  # noqa: RUF071 (drives may differ)
+    levels = zip(*(folder.split(os.sep) for folder in folders), strict=False)  # noqa: PTH206
     tracks = {at: songs.match(row) for at, row in enumerate(rows.tolist()) if songs.column("track")[row]}
     return {
         "folders": [[_folder_url(Path(folder)), printable(folder.rstrip(os.sep)) + os.sep] for folder in folders],
         "files": [[number, quote(os.fsencode(file))] for number, (_, file) in zip(numbers, split, strict=True)],
-        "sharedDepth": shared.count(os.sep),
+        "sharedDepth": len(list(takewhile(lambda names: len(set(names)) == 1, levels))),
         "tracks": {at: [track["start"], track["end"]] for at, track in tracks.items()},
     }
 
