@@ -50,7 +50,8 @@ for song in sys.argv[1:]:
 
 
 def original_python() -> Path:
-    return peer_python("musicnn", ["tensorflow-cpu", "tf-keras", "librosa"], ["--no-deps", REQUIREMENT])
+    """From version 1 on, librosa cannot read AAC."""
+    return peer_python("musicnn", ["tensorflow-cpu", "tf-keras", "librosa<1"], ["--no-deps", REQUIREMENT])
 
 
 def run_original(script: str, *arguments: str | Path) -> None:
